@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ado.core.errors import AdoError
-    from ado.workflows.api import audit, compare, history, run
+    from ado.loop.api import audit, compare, history, run
+    from ado.system.errors import AdoError
 
 __all__ = ["AdoError", "audit", "compare", "history", "run"]
 
@@ -15,5 +15,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ado' has no attribute '{name}'")
     return getattr(
-        importlib.import_module("ado.core.errors" if name == "AdoError" else "ado.workflows.api"), name
+        importlib.import_module("ado.system.errors" if name == "AdoError" else "ado.loop.api"), name
     )

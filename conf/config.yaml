@@ -27,7 +27,7 @@ ncu:
   set: null
   metrics: []
   flags: []
-  clock_control: base
+  clock_control: none
   path: null
   timeout_s: 600
 

@@ -17,11 +17,11 @@ import simsimd
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ado.config.request import Request
-from ado.core.job import Job
-from ado.runners.checking import Checker
-from ado.runners.cpu.execution import CpuExecution
-from ado.runners.cpu.probes import Probe, make_probes, spread_pool
-from ado.runners.data import make_data
+from ado.measure.checking import Checker
+from ado.measure.cpu.execution import CpuExecution
+from ado.measure.cpu.probes import Probe, make_probes, spread_pool
+from ado.measure.data import make_data
+from ado.model.job import Job
 
 Call = Callable[[], object]
 Rates = dict[str, np.ndarray]  # work per second, by round and call

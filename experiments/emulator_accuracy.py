@@ -16,15 +16,15 @@ import numpy as np
 
 from ado.analysis.diagnose import diagnose
 from ado.config.devices import load_device
-from ado.core.device import Device
-from ado.core.job import Job
-from ado.core.profile import Diagnosis, Profile
-from ado.core.record import RunRecord
-from ado.core.resolve import resolve
-from ado.core.settings import RunnerSettings, Settings
-from ado.core.spec import KernelSpec
-from ado.runners.emulator.runner import EmulatorRunner
-from ado.workflows.importing import read_records
+from ado.hardware.device import Device
+from ado.importing.files import read_records
+from ado.measure.emulated.runner import EmulatorRunner
+from ado.model.job import Job
+from ado.model.profile import Diagnosis, Profile
+from ado.model.record import RunRecord
+from ado.model.resolve import resolve
+from ado.model.settings import RunnerSettings, Settings
+from ado.model.spec import KernelSpec
 
 PAIRS = {
     "instructionMix": ("sobelDouble", "sobelFloat"),

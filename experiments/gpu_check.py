@@ -16,13 +16,13 @@ from rich.table import Table
 import ado
 from ado.config.devices import load_catalog
 from ado.config.request import Request
-from ado.core.errors import AdoError, Skipped
-from ado.core.job import Job
-from ado.core.metrics import Metrics
-from ado.core.units import format_metric
+from ado.measure.cuda.runner import CudaRunner
+from ado.measure.emulated.runner import EmulatorRunner
+from ado.model.job import Job
+from ado.model.metrics import Metrics
 from ado.report.terminal import console
-from ado.runners.cuda.runner import CudaRunner
-from ado.runners.emulator.runner import EmulatorRunner
+from ado.system.errors import AdoError, Skipped
+from ado.system.units import format_metric
 
 COUNTERS = (
     "global.load.requests",

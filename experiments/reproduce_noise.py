@@ -14,8 +14,8 @@ from contextlib import chdir
 from pathlib import Path
 
 from ado.config.request import Request
-from ado.workflows.reproduce import reproduce
-from ado.workflows.run import run
+from ado.loop.reproduce import reproduce
+from ado.loop.run import run
 
 CONFIG = """
 size: {n: 100000}

@@ -12,9 +12,9 @@ from pathlib import Path
 from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
 from ado.config.request import Request
-from ado.runners.timed import TimedRunner
-from ado.workflows.bench import Bench
-from ado.workflows.rematch import interleave
+from ado.loop.bench import Bench
+from ado.loop.rematch import interleave
+from ado.measure.timed import TimedRunner
 
 KERNEL = """
 size: {n: 65536}

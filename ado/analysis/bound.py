@@ -2,8 +2,8 @@
 
 from ado.analysis.load import MEMORY_UNITS, SATURATED, Load
 from ado.analysis.rules.traffic import ideal_sectors
-from ado.core.profile import Bound
-from ado.core.units import format_time
+from ado.model.profile import Bound
+from ado.system.units import format_time
 
 _PACING = 0.6  # Nsight Compute calls a kernel latency-bound below this too
 _FEW_WARPS_PCT = 35.0

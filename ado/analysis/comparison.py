@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ado.analysis.statistics import CONFIDENCE, paired_speedup, unpaired_speedup
 from ado.analysis.verdict import LEAST_CHANGE, judge_samples, judge_values
-from ado.core.errors import InputError
-from ado.core.metrics import TIME_METRICS, Metrics, Reading
-from ado.core.profile import Profile
-from ado.core.record import Change, Comparison, Expectation, RunRecord
-from ado.core.units import format_metric, format_size, format_speedup
+from ado.model.metrics import TIME_METRICS, Metrics, Reading
+from ado.model.profile import Profile
+from ado.model.record import Change, Comparison, Expectation, RunRecord
+from ado.system.errors import InputError
+from ado.system.units import format_metric, format_size, format_speedup
 
 Round = tuple[list[float], list[float]]
 

@@ -8,9 +8,9 @@ from ado.analysis.load import MEMORY_UNITS, Load
 from ado.analysis.rules.advice import WORTHWHILE, Advice
 from ado.analysis.rules.registry import LAUNCH_RULES, VARIANT_RULES
 from ado.analysis.timing_only import diagnose_timing
-from ado.core.device import Device
-from ado.core.profile import Diagnosis, Finding, LaunchProfile, Profile
-from ado.core.units import format_speedup
+from ado.hardware.device import Device
+from ado.model.profile import Diagnosis, Finding, LaunchProfile, Profile
+from ado.system.units import format_speedup
 
 _MINOR = 0.1  # a launch with less of the time than this is mentioned only for a gain
 _NEEDLESS_FLOPS = 2.0  # times those declared: padding and epilogues stay under that

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ado.core.metrics import Metrics
-from ado.core.record import Comparison, RunRecord
-from ado.core.units import format_metric, format_number, format_speedup
+from ado.model.metrics import Metrics
+from ado.model.record import Comparison, RunRecord
+from ado.system.units import format_metric, format_number, format_speedup
 
 # Each of these has a twin, NAME_ideal, which counts the same accesses at their best.
 _WASTE = {

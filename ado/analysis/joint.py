@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ado.analysis.load import Load
 from ado.analysis.rules.advice import WORTHWHILE
 from ado.analysis.rules.registry import LAUNCH_RULES
-from ado.core.units import format_speedup
+from ado.system.units import format_speedup
 
 
 class JointFix(NamedTuple):

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from ado.analysis.time_model import sm_balance
-from ado.core.architectures import architecture
-from ado.core.device import TYPICAL_LAUNCH_US, Device
-from ado.core.metrics import MODEL_PREFIX, Metrics, Origin
-from ado.core.profile import LaunchProfile, Profile
-from ado.core.units import format_metric
+from ado.hardware.architectures import architecture
+from ado.hardware.device import TYPICAL_LAUNCH_US, Device
+from ado.model.metrics import MODEL_PREFIX, Metrics, Origin
+from ado.model.profile import LaunchProfile, Profile
+from ado.system.units import format_metric
 
 UNIT_TITLES = {
     "dram": "DRAM",

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ado.core.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP, Architecture
-from ado.core.device import Gpu
-from ado.core.metrics import Metrics
+from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP, Architecture
+from ado.hardware.device import Gpu
+from ado.model.metrics import Metrics
 
 _REGISTER_GRANULARITY = 256  # per warp
 _MAX_REGISTERS = 256

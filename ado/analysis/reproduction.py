@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ado.core.record import Comparison, RunRecord
-from ado.core.units import format_metric, format_speedup, format_time
+from ado.model.record import Comparison, RunRecord
+from ado.system.units import format_metric, format_speedup, format_time
 
 Outcome = Literal["held", "differs", "inconclusive"]
 Processes = Sequence[Sequence[float]]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ado.core.metrics import Origin, Reading
-from ado.core.profile import Profile
-from ado.core.units import format_bytes
+from ado.model.metrics import Origin, Reading
+from ado.model.profile import Profile
+from ado.system.units import format_bytes
 
 NEAR_ROOF_PCT = 80.0
 

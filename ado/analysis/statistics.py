@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ado.core.profile import Profile
+from ado.model.profile import Profile
 
 NOISY_CV = 0.05
 ENOUGH_SAMPLES = 100

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ado.analysis.roofline import NEAR_ROOF_PCT, is_above_roof
-from ado.core.job import Job
-from ado.core.profile import Finding
-from ado.core.record import RunRecord
-from ado.core.units import format_speedup
+from ado.model.job import Job
+from ado.model.profile import Finding
+from ado.model.record import RunRecord
+from ado.system.units import format_speedup
 
 _WORTH_TRYING = 1.05
 # Fixing these removes bytes or uses another math pipe, so today's roof says nothing about their gain.

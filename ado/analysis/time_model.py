@@ -8,9 +8,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ado.core.architectures import WARP
-from ado.core.device import Device, Gpu
-from ado.core.metrics import Metrics
+from ado.hardware.architectures import WARP
+from ado.hardware.device import Device, Gpu
+from ado.model.metrics import Metrics
 
 # An SM's port to L2, in bytes per cycle.
 _PORT_READ = 64

@@ -1,9 +1,9 @@
 """What a time alone can tell: the distance to a roof, but never the reason for it."""
 
 from ado.analysis.roofline import NEAR_ROOF_PCT, memory_level, place
-from ado.core.device import Device
-from ado.core.profile import Diagnosis, Profile
-from ado.core.units import format_number, format_speedup, format_time
+from ado.hardware.device import Device
+from ado.model.profile import Diagnosis, Profile
+from ado.system.units import format_number, format_speedup, format_time
 
 _BOUND_PCT = 60.0  # further from its roof than this, a kernel is held back by something else
 

@@ -3,7 +3,7 @@
 import math
 
 from ado.analysis.statistics import Estimate
-from ado.core.record import Decision, Verdict
+from ado.model.record import Decision, Verdict
 
 # A smaller change is real at times, but code placement alone causes as much.
 LEAST_CHANGE = 1.03

@@ -36,8 +36,8 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def perform(request: "Request", args: argparse.Namespace) -> int:
+    from ado.loop.audit import audit
     from ado.report.terminal import say, show_audit
-    from ado.workflows.audit import audit
 
     audits = audit(request)
     for record in audits:

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from ado.cli.output import emit_json
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 
 if TYPE_CHECKING:
     from ado.analysis.gate import Pair
@@ -44,8 +44,8 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("choose one of --markdown and --json")
     if args.update:
         return _update(args)
+    from ado.loop.compare import compare_all, worst
     from ado.report import gate
-    from ado.workflows.compare import compare_all, worst
 
     pairs = compare_all(args.before, args.after, args.force, args.rounds, args.kernel)
     if args.json:
@@ -61,8 +61,8 @@ def execute(args: argparse.Namespace) -> int:
 def _update(args: argparse.Namespace) -> int:
     if args.fail_on:
         raise InputError("--update replaces the baseline, so --fail-on could never fail; use one of them")
+    from ado.loop.compare import update_baseline
     from ado.report.terminal import say
-    from ado.workflows.compare import update_baseline
 
     runs = update_baseline(args.before, args.after, args.kernel)
     say(f"Wrote {len(runs)} run{'s' * (len(runs) > 1)} to {args.before}")
@@ -72,7 +72,7 @@ def _update(args: argparse.Namespace) -> int:
 
 
 def _to_json(pair: "Pair") -> dict[str, Any]:
-    from ado.core.record import comparison_json
+    from ado.model.record import comparison_json
 
     sides = {"before": pair.before.to_json(), "after": pair.after.to_json()}
     return {**comparison_json(pair.comparison), "regressions": pair.faults, **sides}

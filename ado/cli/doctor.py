@@ -17,8 +17,8 @@ def execute(args: argparse.Namespace) -> int:
     from rich.table import Table
     from rich.text import Text
 
+    from ado.loop.doctor import examine
     from ado.report.terminal import console
-    from ado.workflows.doctor import examine
 
     checks = examine(args.ncu)
     if args.json:

@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ado.loop.export import export
     from ado.report.terminal import say
-    from ado.workflows.export import export
 
     path = export(args.audit, args.output)
     say(f"Wrote {path}")

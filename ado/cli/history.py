@@ -10,10 +10,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ado.core.units import format_speedup
+    from ado.loop.history import list_audits, read_audit
     from ado.report import terminal
     from ado.report.tables import Table
-    from ado.workflows.history import list_audits, read_audit
+    from ado.system.units import format_speedup
 
     if args.audit is not None:
         audit = read_audit(args.audit)

@@ -48,9 +48,9 @@ def add_timeline_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ado.core.errors import InputError
-    from ado.profilers.reader import ImportOptions
-    from ado.workflows.importing import import_files
+    from ado.importing.files import import_files
+    from ado.model.reader import ImportOptions
+    from ado.system.errors import InputError
 
     paths = [*args.files, *args.command]
     if not paths:

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn
 
-from ado.core.errors import AdoError, InputError, unknown
-from ado.core.text import visible
+from ado.system.errors import AdoError, InputError, unknown
+from ado.system.text import visible
 
 # Name, module and summary. A module is imported only when its command is used.
 COMMANDS = {

@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ado.loop.new import new
     from ado.report.terminal import say
-    from ado.workflows.new import new
 
     created = new(args.name, args.config_dir, args.source)
     folder = str(created.folder)

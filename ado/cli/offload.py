@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ado.cli.output import conclude
 
 if TYPE_CHECKING:
-    from ado.workflows.offload.assess import Outcome
+    from ado.offload.assess import Outcome
 
 _EXAMPLES = """examples:
   ado offload app.folded                              where the time goes
@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ado.workflows.offload.assess import offload
+    from ado.offload.assess import offload
 
     overrides = [word for word in args.words if re.match(r"\+?[\w.-]+=", word) and not Path(word).is_file()]
     paths = [Path(word) for word in args.words if word not in overrides]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from ado.core.record import RunRecord
+    from ado.model.record import RunRecord
 
 _reserved: list[TextIO] = []
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 from ado.cli.importing import add_timeline_flags
 from ado.cli.output import conclude
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 
 if TYPE_CHECKING:
-    from ado.core.settings import NcuSettings
-    from ado.workflows.profiling import Outcome
+    from ado.importing.profiling import Outcome
+    from ado.model.settings import NcuSettings
 
 _SHOWN_ACTIONS = 8
 _EXAMPLES = """examples:
   ado profile -- ./solver input.dat
   ado profile --audit training --nvtx step -- python train.py
-  ado profile --top 1 ncu.set=full ncu.clock_control=none -- ./solver
+  ado profile --top 1 ncu.set=full ncu.timeout_s=60 -- ./solver
 
 The program runs once under nsys, and once more under ncu for each kernel."""
 
@@ -56,8 +56,8 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--launches needs at least 1; to leave ncu out, pass --top 0")
     ncu = _ncu_settings(args.overrides)
 
-    from ado.profilers.reader import ImportOptions
-    from ado.workflows.profiling import Plan, profile
+    from ado.importing.profiling import Plan, profile
+    from ado.model.reader import ImportOptions
 
     options = ImportOptions(window_us=args.window, nvtx=args.nvtx, keep_report=args.keep_report)
     names = ("top", "launches", "nsys", "nsys_flags", "audit", "note", "force")
@@ -71,7 +71,7 @@ def execute(args: argparse.Namespace) -> int:
 def _ncu_settings(overrides: list[str]) -> "NcuSettings":
     from ado.config.compose import Composer
     from ado.config.validation import validate
-    from ado.core.settings import NcuSettings
+    from ado.model.settings import NcuSettings
 
     for override in overrides:
         if not override.startswith("ncu.") or override.startswith(("ncu.points", "ncu.size")):
@@ -83,9 +83,9 @@ def _ncu_settings(overrides: list[str]) -> "NcuSettings":
 
 
 def _show(outcome: "Outcome") -> None:
+    from ado.importing.profiling import ACTIONS
     from ado.report import tables, terminal
     from ado.report.story import finding_heading
-    from ado.workflows.profiling import ACTIONS
 
     # The one list at the end stands for the timeline's findings and for its own table.
     timeline = outcome.timeline.model_copy(deep=True)

@@ -12,8 +12,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ado.loop.report import report
     from ado.report.terminal import say
-    from ado.workflows.report import report
 
     path = report(args.audit, args.output)
     say(f"Wrote {path}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ado.cli.output import emit_json
 
 if TYPE_CHECKING:
-    from ado.workflows.reproduce import Reproduction
+    from ado.loop.reproduce import Reproduction
 
 # Worst first: the first that any run has is the outcome of all.
 _CONCLUSIONS = {
@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from ado.loop.reproduce import reproduce, verify
     from ado.report.terminal import say
-    from ado.workflows.reproduce import reproduce, verify
 
     results = verify(args.run) if args.verify else reproduce(args.run, args.inputs)
     outcome = next(name for name in _CONCLUSIONS if any(result.outcome == name for result in results))

@@ -41,8 +41,8 @@ def execute(args: argparse.Namespace) -> int:
     if request.options.audits:
         return audit.perform(request, args)
 
+    from ado.loop.run import run
     from ado.report import terminal
-    from ado.workflows.run import run
 
     outcome = run(request)
     if not outcome.is_sweep:

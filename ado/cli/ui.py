@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     import logging
 
-    from ado.workflows.ui import open_ui
+    from ado.loop.ui import open_ui
 
     def announce(addresses: dict[str, str]) -> None:
         if args.json:

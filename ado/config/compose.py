@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ado.config.plugins import require_extra_for
 from ado.config.source import AnchoredSource, misplaced, search_dirs
-from ado.core.errors import InputError, unknown
+from ado.system.errors import InputError, unknown
 
 # These never change which files are composed, so a sweep over them composes once.
 _PLAIN_KEY = re.compile(r"variant|seed|cache|(size|params)\.\w+")

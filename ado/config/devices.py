@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ado.config.source import read_yaml, search_dirs
 from ado.config.validation import validate
-from ado.core.device import Device
-from ado.core.errors import InputError, unknown
+from ado.hardware.device import Device
+from ado.system.errors import InputError, unknown
 
 
 def load_device(name: str, config_dirs: Sequence[str | Path] = ()) -> Device:

@@ -6,13 +6,13 @@ from typing import Any
 
 from ado.config.source import anchor
 from ado.config.validation import validate
-from ado.core.arguments import at
-from ado.core.errors import InputError, unknown
-from ado.core.job import Job
-from ado.core.paths import map_paths
-from ado.core.resolve import changed_size, resolve, resolve_size
-from ado.core.spec import KernelSpec
-from ado.runners.sources import require_files
+from ado.measure.sources import require_files
+from ado.model.arguments import at
+from ado.model.job import Job
+from ado.model.paths import map_paths
+from ado.model.resolve import changed_size, resolve, resolve_size
+from ado.model.spec import KernelSpec
+from ado.system.errors import InputError, unknown
 
 
 def load_kernel(data: dict[str, Any]) -> KernelSpec:

@@ -2,7 +2,7 @@
 
 from omegaconf import DictConfig
 
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 
 _BY_CLASS = {
     "BasicLauncher": "basic",

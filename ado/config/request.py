@@ -18,13 +18,13 @@ from ado.config.kernels import check_job, check_params, load_kernel
 from ado.config.plugins import plugin_name
 from ado.config.schema import Options, Point
 from ado.config.validation import validate
-from ado.core.device import Device
-from ado.core.errors import InputError, unknown
-from ado.core.job import Target
-from ado.core.resolve import resolve
-from ado.core.settings import Settings
-from ado.core.spec import KernelSpec
-from ado.runners.registry import automatic_runner
+from ado.hardware.device import Device
+from ado.measure.registry import automatic_runner
+from ado.model.job import Target
+from ado.model.resolve import resolve
+from ado.model.settings import Settings
+from ado.model.spec import KernelSpec
+from ado.system.errors import InputError, unknown
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from ado.core.device import Device
-from ado.core.expr import Value
-from ado.core.job import Job
-from ado.core.model import Strict
-from ado.core.settings import Settings
+from ado.hardware.device import Device
+from ado.model.base import Strict
+from ado.model.expr import Value
+from ado.model.job import Job
+from ado.model.settings import Settings
 
 
 class PlotOptions(Strict):

@@ -15,8 +15,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
-from ado.core.errors import InputError
-from ado.core.paths import map_paths
+from ado.model.paths import map_paths
+from ado.system.errors import InputError
 
 BUILT_IN = (Path(__file__).parent.parent / "conf").resolve()
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ado.core.errors import InputError, unknown
+from ado.system.errors import InputError, unknown
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,9 +7,9 @@ from pathlib import PureWindowsPath
 from jinja2 import Environment, PackageLoader
 
 from ado.analysis.load import total
-from ado.core.metrics import Metrics
-from ado.core.profile import Diagnosis, LaunchProfile, Profile
-from ado.core.units import format_number
+from ado.model.metrics import Metrics
+from ado.model.profile import Diagnosis, LaunchProfile, Profile
+from ado.system.units import format_number
 
 _CONTEXT = 6  # lines shown around those that ran
 _WASTEFUL = 1.1

@@ -2,11 +2,11 @@
 
 import math
 
-from ado.core.record import Comparison, RunRecord
-from ado.core.text import shorten
-from ado.core.units import format_metric, format_speedup
+from ado.model.record import Comparison, RunRecord
 from ado.report import tables
 from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
+from ado.system.text import shorten
+from ado.system.units import format_metric, format_speedup
 
 _MOST_PANELS = 6
 # These restate the time, or say little as bars.

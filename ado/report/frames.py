@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ado.core.record import RunRecord
+from ado.model.record import RunRecord
 
 _COLUMNS = (
     "run_id", "kernel", "variant", "runner", "device", "cache", "status", "error", "audit", "iteration",

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ado.analysis.gate import Pair
-from ado.core.units import format_size, format_speedup
 from ado.report import markdown, story, tables, terminal
 from ado.report.markdown import escape
+from ado.system.units import format_size, format_speedup
 
 _MOST_DETAILS = 20  # a comment on GitHub holds 65,536 characters
 

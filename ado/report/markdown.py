@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from ado.core.text import shorten, visible
 from ado.report.tables import Table
+from ado.system.text import shorten, visible
 
 
 def escape(text: str) -> str:

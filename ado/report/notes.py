@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from ado.core.record import AuditRecord, RunRecord
-from ado.core.units import format_size
+from ado.model.record import AuditRecord, RunRecord
 from ado.report import markdown, ranking, story, tables
 from ado.report.markdown import escape
+from ado.system.units import format_size
 
 VIEW = "ado"  # the saved view of the runs table
 _WORKFLOW = "workflowType=machine_learning"  # or the UI opens in its GenAI view, which shows no runs

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ado.core.record import AuditRecord
-from ado.core.units import format_size
+from ado.model.record import AuditRecord
 from ado.report import story, tables
 from ado.report.diff import CONFIG
 from ado.report.roofline import roofline_png
+from ado.system.units import format_size
 
 _MOST_DIFF_LINES = 1500
 _LINE_KINDS = (("+++", "file"), ("---", "file"), ("@@", "hunk"), ("+", "added"), ("-", "removed"))

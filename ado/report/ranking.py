@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ado.core.record import RunRecord
-from ado.core.units import format_size, format_speedup
+from ado.model.record import RunRecord
 from ado.report.tables import Table, reading_column, runs_table, time_of
+from ado.system.units import format_size, format_speedup
 
 
 def rankings(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ado.analysis.roofline import Placement, bytes_of, flops_of, memory_level, place
-from ado.core.device import Roofs
-from ado.core.record import RunRecord
-from ado.core.text import shorten
-from ado.core.units import format_number
+from ado.model.profile import Roofs
+from ado.model.record import RunRecord
 from ado.report import story
 from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
+from ado.system.text import shorten
+from ado.system.units import format_number
 
 Placed = list[tuple[RunRecord, Placement]]
 

@@ -1,9 +1,9 @@
 """The sentences that the terminal, the notes and the pages share."""
 
-from ado.core.profile import Finding
-from ado.core.record import AuditRecord, Comparison, RunRecord
-from ado.core.units import format_size, format_speedup
+from ado.model.profile import Finding
+from ado.model.record import AuditRecord, Comparison, RunRecord
 from ado.report.tables import describe_time, total_speedup
+from ado.system.units import format_size, format_speedup
 
 TOP_FINDINGS = 3
 

@@ -7,12 +7,12 @@ from itertools import cycle, product
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from ado.core.metrics import Reading
-from ado.core.record import RunRecord
-from ado.core.text import shorten
-from ado.core.units import format_metric, format_size
+from ado.model.metrics import Reading
+from ado.model.record import RunRecord
 from ado.report import ranking
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
+from ado.system.text import shorten
+from ado.system.units import format_metric, format_size
 
 _MOST_BARS = 24
 _MOST_LINES = 16

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from ado.analysis.statistics import NOISY_CV
-from ado.core.kernel_names import short_name
-from ado.core.metrics import MODEL_PREFIX, Reading
-from ado.core.record import AuditRecord, Change, Comparison, RunRecord
-from ado.core.text import shorten
-from ado.core.units import format_metric, format_size, format_speedup, format_time
+from ado.model.kernel_names import short_name
+from ado.model.metrics import MODEL_PREFIX, Reading
+from ado.model.record import AuditRecord, Change, Comparison, RunRecord
+from ado.system.text import shorten
+from ado.system.units import format_metric, format_size, format_speedup, format_time
 
 # What is worth a look first, in this order. The rest is in --json and in MLflow.
 _HEADLINE = (

@@ -11,11 +11,11 @@ from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from ado.core.record import AuditRecord, Comparison, RunRecord
-from ado.core.text import shorten, visible
-from ado.core.units import format_size
+from ado.model.record import AuditRecord, Comparison, RunRecord
 from ado.report import ranking, story, tables
 from ado.report.columns import WIDEST, fit_columns
+from ado.system.text import shorten, visible
+from ado.system.units import format_size
 
 # Wide where there is no terminal, so that a log keeps its rows whole.
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)

@@ -1,6 +1,6 @@
 """Architectures by name: sm_80, and sm_90a or sm_100f for features that later ones lack."""
 
-from ado.core.architectures import capability
+from ado.hardware.architectures import capability
 
 
 def runs_on(needed: str, device: str) -> bool:

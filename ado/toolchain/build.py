@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ado.core.errors import Skipped
-from ado.process.cache import cache_dir, write_atomically
+from ado.system.cache import cache_dir, write_atomically
+from ado.system.errors import Skipped
 from ado.toolchain import numba_cuda, nvcc, nvrtc, ptx, ptxas
 from ado.toolchain.archs import runs_on
 from ado.toolchain.entries import match_by_name, missing_entry

@@ -7,7 +7,7 @@ template and keeps a static kernel. What C++ cannot name so, such as an overload
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ado.core.errors import InputError, unknown
+from ado.system.errors import InputError, unknown
 from ado.toolchain.includes import without_comments
 from ado.toolchain.names import base_name, demangle, split_signature
 from ado.toolchain.program import Kernel

@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from ado.core.errors import VariantError
+from ado.system.errors import VariantError
 
 # NVIDIA's front end writes file(12): error, the host's file:12:3: error, and ptxas file, line 12; error.
 _DIAGNOSTIC = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 
 _WITH_VALUE = {
     "-I": "include", "--include-path": "include",

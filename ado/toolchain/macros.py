@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from ado.core.expr import Value
+from ado.model.expr import Value
 from ado.toolchain.errors import Diagnostic, compile_error, diagnostics, quoted_line
 
 PARAMS_FILE = "params"

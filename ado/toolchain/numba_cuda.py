@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ado.core.architectures import capability
-from ado.core.errors import InputError, unknown
-from ado.core.expr import Value
+from ado.hardware.architectures import capability
+from ado.model.expr import Value
+from ado.system.errors import InputError, unknown
 from ado.toolchain.errors import compile_error
 from ado.toolchain.frontend import Translation
 from ado.toolchain.program import Request

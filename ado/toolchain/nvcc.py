@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 from ado.toolchain.errors import compile_error
 
 

@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ado.core.architectures import capability
-from ado.core.errors import InputError
+from ado.hardware.architectures import capability
+from ado.system.errors import InputError
 from ado.toolchain.errors import compile_error
 from ado.toolchain.shims import shim_headers
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ado.core.expr import Value
-from ado.core.model import Strict
+from ado.model.base import Strict
+from ado.model.expr import Value
 
 Kind = Literal["pointer", "float", "integer", "struct"]
 

@@ -8,7 +8,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 from ado.toolchain import nvcc
 from ado.toolchain.program import Resources
 

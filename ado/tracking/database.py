@@ -9,8 +9,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from ado.process.cache import cache_dir
-from ado.process.locks import file_lock
+from ado.system.cache import cache_dir
+from ado.system.locks import file_lock
 from ado.tracking.location import sqlite_uri
 
 log = logging.getLogger(__name__)

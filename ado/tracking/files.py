@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from shutil import copyfile
 
-from ado.process.cache import write_atomically
+from ado.system.cache import write_atomically
 from ado.tracking.location import StoreError
 
 Files = Mapping[str, bytes | Path]

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ado.core.errors import InputError
-from ado.core.record import RunRecord
+from ado.model.record import RunRecord
+from ado.system.errors import InputError
 from ado.tracking import layout
 from ado.tracking.files import digest
 from ado.tracking.store import Store

@@ -5,8 +5,8 @@ import json
 import os
 from contextlib import suppress
 
-from ado.core.record import FORMAT_VERSION, Group, RunRecord
-from ado.core.units import format_size
+from ado.model.record import FORMAT_VERSION, Group, RunRecord
+from ado.system.units import format_size
 
 RECORD = "record.json"
 NOTE = "mlflow.note.content"

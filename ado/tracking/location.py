@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ado.core.errors import AdoError, InputError
+from ado.system.errors import AdoError, InputError
 
 _SQLITE = "sqlite:///"
 

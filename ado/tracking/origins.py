@@ -1,6 +1,6 @@
 """Remember where an imported run was first logged, since MLflow gives each copy a new id."""
 
-from ado.core.record import Group, RunRecord
+from ado.model.record import Group, RunRecord
 from ado.tracking import layout, owners
 from ado.tracking.client import Run
 from ado.tracking.store import Store

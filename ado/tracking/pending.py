@@ -13,9 +13,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from ado.core.model import Stored
-from ado.core.record import Group, RunRecord
-from ado.process.cache import cache_dir, write_atomically
+from ado.model.base import Stored
+from ado.model.record import Group, RunRecord
+from ado.system.cache import cache_dir, write_atomically
 from ado.tracking.files import Files, digest
 from ado.tracking.location import Location
 

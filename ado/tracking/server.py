@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from ado.core.errors import InputError
+from ado.system.errors import InputError
 from ado.tracking.location import Location, StoreError
 
 HOST = "127.0.0.1"

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
-from ado.core.errors import InputError, unknown
-from ado.core.record import FORMAT_VERSION, AuditRecord, Group, RunRecord
+from ado.model.record import FORMAT_VERSION, AuditRecord, Group, RunRecord
 from ado.report.notes import VIEW, Links, run_note
+from ado.system.errors import InputError, unknown
 from ado.tracking import layout, owners
 from ado.tracking.client import Client, Run, local_folder
 from ado.tracking.files import Files, digest

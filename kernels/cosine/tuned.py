@@ -3,8 +3,8 @@
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from ado.runners.cpu import simd
-from ado.runners.cpu.simd import claim, fma, load_first, prefetch, total, zeros
+from ado.measure.cpu import simd
+from ado.measure.cpu.simd import claim, fma, load_first, prefetch, total, zeros
 
 Array = np.ndarray
 

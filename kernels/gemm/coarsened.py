@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit, prange
 
-from ado.runners.cpu import simd
-from ado.runners.cpu.simd import broadcast, fma, load, load_first, maximum, scratch, store, store_first, zeros
+from ado.measure.cpu import simd
+from ado.measure.cpu.simd import broadcast, fma, load, load_first, maximum, scratch, store, store_first, zeros
 
 ROWS = 6
 WIDTH = simd.LANES * simd.REGISTERS // 8  # the sums then fill three quarters of the registers

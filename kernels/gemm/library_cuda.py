@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from ado.core.errors import Skipped
+from ado.system.errors import Skipped
 
 _BLOCK = 256
 _EPILOGUE = """

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from ado.runners.cpu import simd
-from ado.runners.cpu.simd import broadcast, fma, load, load_first, prefetch, store, store_first, zeros
+from ado.measure.cpu import simd
+from ado.measure.cpu.simd import broadcast, fma, load, load_first, prefetch, store, store_first, zeros
 
 Array = np.ndarray
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import get_num_threads, njit, prange
 
-from ado.runners.cpu import simd
-from ado.runners.cpu.simd import add, claim, load, load_first, zeros
+from ado.measure.cpu import simd
+from ado.measure.cpu.simd import add, claim, load, load_first, zeros
 
 WIDTH = 64
 STREAMS = 8

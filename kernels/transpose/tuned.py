@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit, prange
 
-from ado.runners.cpu.simd import fence, load_transposed, prefetch, store, stream
+from ado.measure.cpu.simd import fence, load_transposed, prefetch, store, stream
 
 SIDE = 16  # floats in a cache line
 BAND = 2 * SIDE  # rows of a that a thread reads side by side

@@ -4,9 +4,9 @@ import pytest
 from ado.analysis.comparison import compare
 from ado.analysis.statistics import Estimate, paired_speedup, quietest_stretch, summarize
 from ado.analysis.verdict import is_settled, judge_samples
-from ado.core.errors import InputError
-from ado.core.profile import Diagnosis, Finding, Profile
-from ado.core.record import RunRecord
+from ado.model.profile import Diagnosis, Finding, Profile
+from ado.model.record import RunRecord
+from ado.system.errors import InputError
 
 
 def record(samples=None, metrics=None, **fields):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ado.analysis.occupancy import best_block, launch_metrics, occupancy
-from ado.core.architectures import ARCHITECTURES, architecture
-from ado.core.device import Gpu
+from ado.hardware.architectures import ARCHITECTURES, architecture
+from ado.hardware.device import Gpu
 
 ORACLE = r"""
 #include <cstdio>

@@ -1,11 +1,11 @@
-"""The rules on other people's reports. NVIDIA's samples are in tests/runners/emulator/test_accuracy.py."""
+"""The rules on other people's reports. NVIDIA's samples are in tests/measure/emulated/test_accuracy.py."""
 
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from ado.workflows.importing import read_records
+from ado.importing.files import read_records
 
 
 @pytest.mark.parametrize(

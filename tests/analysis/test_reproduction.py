@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ado.analysis.reproduction import check_status, check_step, check_time, judge_timings
-from ado.core.profile import Profile
-from ado.core.record import Comparison, RunRecord
+from ado.model.profile import Profile
+from ado.model.record import Comparison, RunRecord
 
 
 def run(time=100.0, device="a100", disturbances=(), **fields):

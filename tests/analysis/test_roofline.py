@@ -1,8 +1,7 @@
 import pytest
 
 from ado.analysis.roofline import Placement, add_roofline
-from ado.core.device import Roofs
-from ado.core.profile import Profile
+from ado.model.profile import Profile, Roofs
 
 
 def test_share_of_the_compute_roof():

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from ado.analysis.diagnose import diagnose
 from ado.analysis.rules.stall import REASONS
 from ado.config.devices import load_device
-from ado.core.metrics import Metrics
-from ado.core.profile import KernelFinding, LaunchProfile, LineProfile, Profile
-from ado.core.vocabulary import MEANINGS
+from ado.model.metrics import Metrics
+from ado.model.profile import KernelFinding, LaunchProfile, LineProfile, Profile
+from ado.model.vocabulary import MEANINGS
 
 A100 = load_device("a100")
 # Long enough for the cost of launching not to count, and with nothing to fault.

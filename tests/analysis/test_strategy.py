@@ -1,9 +1,8 @@
 from ado.analysis.strategy import next_step
-from ado.core.device import Roofs
-from ado.core.profile import Diagnosis, Finding, Profile
-from ado.core.record import RunRecord
-from ado.core.resolve import resolve
-from ado.core.spec import KernelSpec
+from ado.model.profile import Diagnosis, Finding, Profile, Roofs
+from ado.model.record import RunRecord
+from ado.model.resolve import resolve
+from ado.model.spec import KernelSpec
 
 VARIANTS = {
     "naive": {},

@@ -5,7 +5,7 @@ import pytest
 from support.cli import ado
 from support.ncu_reports import as_csv, launch, long_rows, sample, wide_rows, write
 
-from ado.workflows.logbook import Logbook
+from ado.loop.logbook import Logbook
 
 MANY = [launch("small", duration="1"), launch("big", duration="50"), launch("big", grid=8, duration="9")] * 2
 

@@ -7,8 +7,8 @@ from support.toy import write_toy
 from ado.config.compose import Composer
 from ado.config.request import Request
 from ado.config.schema import Options
-from ado.core.errors import InputError
-from ado.core.settings import Settings
+from ado.model.settings import Settings
+from ado.system.errors import InputError
 
 
 def jobs(*overrides, dirs=("mine",), multirun=False):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from llvmlite import binding
 
-from ado.process.cache import cache_dir
+from ado.system.cache import cache_dir
 
 VECTORIZED = {
     "gemm.coarsened",
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 
 def python(*arguments, **target):
     # numba's own cache would not notice an edit of the vector code.
-    stamp = str((ROOT / "ado/runners/cpu/simd.py").stat().st_mtime_ns)
+    stamp = str((ROOT / "ado/measure/cpu/simd.py").stat().st_mtime_ns)
     environment = {
         **os.environ,
         **target,
@@ -51,7 +51,7 @@ def test_the_vector_code_is_right_on_narrower_hosts(cpu, features, lanes):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")
 def test_the_fma_roof_uses_whole_registers_where_llvm_prefers_half_of_them():
     script = (
-        "import numba; from ado.runners.cpu import loops\n"
+        "import numba; from ado.measure.cpu import loops\n"
         "loop = numba.njit('f4(f4[::1], i8)')(loops.fma_fp32.py_func)\n"
         "print(loop.inspect_asm(loop.signatures[0]))"
     )

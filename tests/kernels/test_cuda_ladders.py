@@ -7,8 +7,8 @@ from support.jobs import builtin_job, builtin_spec
 from support.ladders import AWKWARD
 
 from ado.config.devices import load_device
-from ado.core.settings import Settings
-from ado.runners.emulator.work import emulate
+from ado.measure.emulated.work import emulate
+from ado.model.settings import Settings
 
 STEPS = [
     (kernel, name)

@@ -1,5 +1,5 @@
-from ado.core.metrics import Metrics
-from ado.core.profile import Diagnosis, Finding, LaunchProfile, LineProfile, Profile
+from ado.model.metrics import Metrics
+from ado.model.profile import Diagnosis, Finding, LaunchProfile, LineProfile, Profile
 from ado.report.annotated import annotated_source
 
 

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from support.cli import ado
 from support.workspace import EMULATED, artifact, copy_audited, edit, write_kernel
 
-from ado.workflows.logbook import Logbook
+from ado.loop.logbook import Logbook
 
 HOSTILE = (
     "=1+1 </pre><script>go()</script><img src=x onerror=go()> [a](//b) **c** | `d` [/red] \x1b[2J ' or '%"

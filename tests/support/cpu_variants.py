@@ -11,11 +11,11 @@ import numpy as np
 from support.jobs import builtin_spec
 from support.ladders import AWKWARD, LARGE
 
-from ado.core.resolve import resolve
-from ado.runners.checking import Checker
-from ado.runners.cpu import simd
-from ado.runners.data import call_arguments, make_data, named_results
-from ado.runners.usercode import bind
+from ado.measure.checking import Checker
+from ado.measure.cpu import simd
+from ado.measure.data import call_arguments, make_data, named_results
+from ado.measure.usercode import bind
+from ado.model.resolve import resolve
 
 
 def guarded(array):

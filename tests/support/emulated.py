@@ -1,8 +1,8 @@
 """Jobs through the emulator runner."""
 
 from ado.config.devices import load_device
-from ado.core.settings import RunnerSettings, Settings
-from ado.runners.emulator.runner import EmulatorRunner
+from ado.measure.emulated.runner import EmulatorRunner
+from ado.model.settings import RunnerSettings, Settings
 
 
 def emulator(limit=2e9, cache="cold", device="a100", **changes):

@@ -8,8 +8,8 @@ import os
 import sys
 from pathlib import Path
 
-from ado.runners.cuda import query
-from ado.runners.cuda.runner import CudaRunner
+from ado.measure.cuda import query
+from ado.measure.cuda.runner import CudaRunner
 
 MODULES = Path(__file__).with_name("gpu_modules")
 
@@ -53,7 +53,7 @@ def install(monkeypatch, gpus=(SMALL,), **state):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.syspath_prepend(MODULES)
     # A fork server of its own, since the usual one may hold the real CuPy.
-    preload = ("cupy._warm", "ado.runners.cuda.execution", "ado.runners.timed")
+    preload = ("cupy._warm", "ado.measure.cuda.execution", "ado.measure.timed")
     monkeypatch.setattr(query, "PRELOAD", preload)
     monkeypatch.setattr(CudaRunner, "preload", preload)
     return FakeGpu(log)

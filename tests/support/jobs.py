@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from ado.config.request import Request
-from ado.core.resolve import resolve
-from ado.core.spec import KernelSpec
-from ado.process.cache import cache_dir, write_atomically
+from ado.model.resolve import resolve
+from ado.model.spec import KernelSpec
+from ado.system.cache import cache_dir, write_atomically
 
 COPY = """__global__ void k(const float* x, float* y, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -4,8 +4,8 @@ import csv
 import io
 from pathlib import Path
 
-from ado.profilers.reader import ImportOptions
-from ado.workflows.importing import read_files
+from ado.importing.files import read_files
+from ado.model.reader import ImportOptions
 
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 IDENTITY = ["ID", "Process ID", "Kernel Name", "Block Size", "Grid Size", "CC"]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ado.profilers.reader import ImportOptions
-from ado.workflows.importing import read_files
+from ado.importing.files import read_files
+from ado.model.reader import ImportOptions
 
 H2D, D2H, D2D, UNIFIED_H2D = 1, 2, 8, 11
 PAGEABLE, PINNED, DEVICE = 0, 1, 2
@@ -121,5 +121,5 @@ def findings_of(record):
 def no_pictures(monkeypatch):
     """Drawing takes far longer than the analysis of a small trace."""
     for name in ("timeline_picture", "pareto_chart"):
-        monkeypatch.setattr(f"ado.workflows.timelines.{name}", lambda *_: b"")
-    monkeypatch.setattr("ado.report.flame.flame_graph", lambda *_: b"")
+        monkeypatch.setattr(f"ado.timeline.run.{name}", lambda *_: b"")
+    monkeypatch.setattr("ado.offload.flame.flame_graph", lambda *_: b"")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ado.core.errors import InputError, Skipped
+from ado.system.errors import InputError, Skipped
 from ado.toolchain import nvcc, nvrtc, ptxas
 from ado.toolchain.build import build
 from ado.toolchain.errors import CompileError

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from support.cli import ado
 
-from ado.core.errors import InputError
-from ado.core.record import RunRecord
+from ado.model.record import RunRecord
+from ado.system.errors import InputError
 from ado.tracking.location import StoreError, locate
 from ado.tracking.store import Store
 
 LOG_ONE = """
-from ado.core.record import RunRecord
+from ado.model.record import RunRecord
 from ado.tracking.location import locate
 from ado.tracking.store import Store
 Store(locate()).finish(RunRecord(kernel="k", variant="v", runner="cpu", device="d"), {"a.txt": b"a"}, None)

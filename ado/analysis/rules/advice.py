@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ado.analysis.load import Gain
-from ado.core.profile import KernelFinding
+from ado.model.profile import KernelFinding
 
 WORTHWHILE = 1.05
 

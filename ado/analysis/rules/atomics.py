@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
-from ado.core.architectures import WARP
-from ado.core.units import format_number
+from ado.hardware.architectures import WARP
+from ado.system.units import format_number
 
 _MANY = 0.2  # as a share of the memory instructions
 

@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
-from ado.core.metrics import Metrics
-from ado.core.units import format_number, format_speedup
+from ado.model.metrics import Metrics
+from ado.system.units import format_number, format_speedup
 
 _WASTEFUL = 1.1
 _GLARING = 1.5

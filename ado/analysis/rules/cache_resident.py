@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ado.analysis.load import Load
-from ado.core.metrics import Origin
-from ado.core.profile import Finding
-from ado.core.units import format_bytes
+from ado.model.metrics import Origin
+from ado.model.profile import Finding
+from ado.system.units import format_bytes
 
 _DRAM_BOUND = 0.6
 _HITS_PCT = 80.0

@@ -5,8 +5,8 @@ import math
 from ado.analysis.load import PIPES, Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
-from ado.core.architectures import WARP
-from ado.core.metrics import Metrics
+from ado.hardware.architectures import WARP
+from ado.model.metrics import Metrics
 
 _WASTEFUL = 28
 _GLARING = 24

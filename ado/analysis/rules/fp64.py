@@ -2,7 +2,7 @@
 
 from ado.analysis.load import Load, total
 from ado.analysis.rules.advice import Advice
-from ado.core.units import format_number
+from ado.system.units import format_number
 
 _LEAST_RATIO = 2.0  # no GPU has a wider fp64 pipe than this
 _GLARING = 0.5

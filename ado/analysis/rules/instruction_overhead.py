@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
-from ado.core.architectures import SECTOR_BYTES, WARP
-from ado.core.units import format_number
+from ado.hardware.architectures import SECTOR_BYTES, WARP
+from ado.system.units import format_number
 
 _PIPES = ("issue", "alu", "xu", "lsu")
 _NEARLY = 0.8  # as busy as the busiest unit

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ado.analysis.load import Load
-from ado.core.profile import Finding
-from ado.core.units import format_time
+from ado.model.profile import Finding
+from ado.system.units import format_time
 
 _MUCH = 0.3
 

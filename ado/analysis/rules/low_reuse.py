@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import WORTHWHILE, Advice
-from ado.core.architectures import SECTOR_BYTES, WARP
-from ado.core.units import format_bytes, format_number
+from ado.hardware.architectures import SECTOR_BYTES, WARP
+from ado.system.units import format_bytes, format_number
 
 _REPEATED = 1.5
 _TILE = 8.0  # the uses that a tile in registers gets from each value

@@ -21,7 +21,7 @@ from ado.analysis.rules import (
     unfused,
 )
 from ado.analysis.rules.advice import Advice
-from ado.core.profile import Finding
+from ado.model.profile import Finding
 
 LAUNCH_RULES: tuple[Callable[[Load], Advice | None], ...] = (
     uncoalesced.check,

@@ -4,7 +4,7 @@ import math
 
 from ado.analysis.load import SM_UNITS, Load
 from ado.analysis.rules.advice import Advice
-from ado.core.units import format_number
+from ado.system.units import format_number
 
 _EVEN = 0.9
 _EMPTY = 0.1

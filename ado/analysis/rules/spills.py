@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import WORTHWHILE, Advice
-from ado.core.architectures import SECTOR_BYTES
-from ado.core.units import format_number
+from ado.hardware.architectures import SECTOR_BYTES
+from ado.system.units import format_number
 
 _GLARING = 0.1  # as a share of the memory instructions
 

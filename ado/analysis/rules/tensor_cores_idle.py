@@ -3,8 +3,8 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
-from ado.core.architectures import WARP
-from ado.core.units import format_number
+from ado.hardware.architectures import WARP
+from ado.system.units import format_number
 
 _MATRIX_INTENSITY = 16.0  # FLOPs per byte: a product of 96 x 96 float matrices has this much
 _MATRIX_SHARE = 0.15  # of the instructions are multiply-adds, in even the plainest product

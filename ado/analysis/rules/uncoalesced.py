@@ -3,9 +3,9 @@
 from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import WORTHWHILE, Advice
-from ado.core.architectures import SECTOR_BYTES
-from ado.core.metrics import Metrics
-from ado.core.units import format_number
+from ado.hardware.architectures import SECTOR_BYTES
+from ado.model.metrics import Metrics
+from ado.system.units import format_number
 
 _KINDS = {"global.load": "loads", "global.store": "stores", "global": "accesses"}
 _WASTEFUL = 1.1

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, Load
-from ado.core.profile import Finding
-from ado.core.units import format_bytes
+from ado.model.profile import Finding
+from ado.system.units import format_bytes
 
 _FEWER_BYTES = 0.95
 

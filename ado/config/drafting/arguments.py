@@ -4,8 +4,8 @@ import keyword
 import re
 from collections.abc import Iterator
 
-from ado.core.dtypes import is_float
-from ado.core.errors import InputError
+from ado.model.dtypes import is_float
+from ado.system.errors import InputError
 from ado.toolchain.declarations import Declaration, Variable
 from ado.toolchain.usage import Usage
 

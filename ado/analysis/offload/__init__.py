@@ -1,1 +1,0 @@
-"""Whether a part of a CPU program is worth moving to a GPU."""

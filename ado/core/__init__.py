@@ -1,1 +1,0 @@
-"""Specs, profiles, records and metric names."""

@@ -1,0 +1,1 @@
+"""Architectures, devices and their peaks."""

@@ -1,0 +1,1 @@
+"""Profilers' files and other stores as runs, and `ado profile`."""

@@ -1,0 +1,1 @@
+"""Run, audit, judge, compare and reproduce."""

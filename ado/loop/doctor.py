@@ -1,0 +1,144 @@
+"""`ado doctor`: what this machine can do, and how to get what it lacks."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Literal
+
+from ado.config.devices import load_catalog
+from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP
+from ado.hardware.catalog import recognise
+from ado.measure.cuda import target
+from ado.measure.cuda.presence import has_nvidia_device
+from ado.measure.cuda.query import PresentGpu, list_gpus
+from ado.model.settings import NcuSettings
+from ado.ncu.driver import Ncu, NcuError, find_ncu
+from ado.system.errors import AdoError
+from ado.system.units import format_number
+from ado.timeline.nsys.tool import find_nsys
+from ado.toolchain import nvrtc
+from ado.tracking.location import locate
+
+# What is missing costs a feature. What is broken makes commands fail.
+Health = Literal["ok", "missing", "broken", "unknown"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Health
+    detail: str
+    fix: str | None = None
+
+
+def examine(ncu_path: str | None = None) -> list[Check]:
+    """Changes nothing, and creates no store."""
+    gpus, checks = _gpus()
+    try:
+        ncu = find_ncu(ncu_path)
+        found = Check("ncu", "ok", f"{ncu.version}, {ncu.path}")
+    except NcuError as error:
+        ncu, found = None, Check("ncu", "missing", error.cause, error.fix)
+    return [*checks, _compiler(gpus), found, _counters(ncu, gpus), _report_reader(), _nsys(), _store()]
+
+
+def _gpus() -> tuple[list[PresentGpu], list[Check]]:
+    if not has_nvidia_device():
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
+        detail = "no NVIDIA GPU" + (
+            "" if hidden is None else f" is visible (CUDA_VISIBLE_DEVICES='{hidden}')"
+        )
+        fix = "only runner=cuda and `ado profile` need one; the emulator, the cpu runner and imports do not"
+        return [], [
+            Check("gpu", "missing", detail, fix),
+            Check("driver", "unknown", "not checked without a GPU"),
+        ]
+    try:
+        gpus = list_gpus()
+    except AdoError as error:
+        return [], [Check("gpu", "unknown", "present, but not usable"), _failed("driver", "broken", error)]
+    driver = f"{gpus[0].driver_version or 'of unknown version'}, for CUDA up to {gpus[0].cuda_version}"
+    described = [Check("gpu", "ok", "; ".join(_facts(gpu))) for gpu in gpus]
+    return gpus, [*described, Check("driver", "ok", driver)]
+
+
+def _facts(present: PresentGpu) -> Iterator[str]:
+    known = recognise(present.device, load_catalog())
+    device, peaks = present.device, known or present.device
+    assert device.gpu
+    limits = device.gpu.architecture
+    yield f"{present.index}: {device.title}, {device.gpu.arch}, {device.gpu.sms} SMs"
+    yield f"{device.memory_bytes / 2**30:.1f} GiB of memory, {device.cache_bytes / 2**20:g} MiB of L2"
+    yield (
+        f"per SM {limits.max_warps * WARP:,} threads, {limits.max_blocks} blocks, "
+        f"{REGISTERS_PER_SM:,} registers and {limits.shared_bytes // 1024} KiB of shared memory"
+    )
+    yield f"{MAX_THREADS:,} threads per block"
+    source = f"published, device={known.name}" if known else "derived from its clocks"
+    dram = f" and {format_number(peaks.gbps['dram'])} GB/s" if "dram" in peaks.gbps else ""
+    yield f"{format_number(peaks.tflops['fp32'])} fp32 TFLOP/s{dram} ({source})"
+
+
+def _compiler(gpus: list[PresentGpu]) -> Check:
+    try:
+        archs = [f"sm_{number}" for number in nvrtc.supported_archs()]
+        detail = f"{nvrtc.version()}, for {archs[0]} to {archs[-1]}"
+    except AdoError as error:
+        return _failed("nvrtc", "missing", error)
+    lacking = [gpu.device.gpu.arch for gpu in gpus if gpu.device.gpu and gpu.device.gpu.arch not in archs]
+    if lacking:
+        return Check(
+            "nvrtc", "broken", f"{detail}, and not {lacking[0]}", "install an NVRTC that knows this GPU"
+        )
+    return Check("nvrtc", "ok", detail)
+
+
+def _counters(ncu: Ncu | None, gpus: list[PresentGpu]) -> Check:
+    if not (ncu and gpus):
+        return Check("counters", "unknown", f"not checked without {'a GPU' if ncu else 'ncu'}")
+    try:
+        ncu.probe(target.probe_command(gpus[0].index), NcuSettings(), target.environment())
+    except NcuError as error:
+        return Check("counters", "missing", error.cause, f"{error.fix}. Timing works without counters")
+    return Check("counters", "ok", "ncu can read them")
+
+
+def _report_reader() -> Check:
+    try:
+        return Check("ncu-report", "ok", f"{metadata.version('ncu-report')}, reads .ncu-rep files")
+    except metadata.PackageNotFoundError:
+        fix = "pip install ncu-report, or import ncu's CSV instead"
+        return Check("ncu-report", "missing", ".ncu-rep files cannot be read", fix)
+
+
+def _nsys() -> Check:
+    try:
+        nsys = find_nsys()
+    except AdoError as error:
+        return _failed("nsys", "missing", error)
+    return Check("nsys", "ok", f"{nsys.version}, {nsys.path}")
+
+
+def _store() -> Check:
+    fix = "run ado in a folder that you can write to, or point MLFLOW_TRACKING_URI at another store"
+    try:
+        location = locate()
+        if database := location.database:
+            nearest = next(path for path in (database, *database.parents) if path.exists())
+            if not os.access(nearest, os.W_OK) or not (nearest == database or nearest.is_dir()):
+                return Check("store", "broken", f"{location} cannot be written", fix)
+            if nearest != database:
+                return Check("store", "ok", f"{location}, which the first run creates")
+        from ado.tracking.store import Store
+
+        audits = len(Store(location).audits())
+    except AdoError as error:
+        return Check("store", "broken", str(error), fix)
+    return Check("store", "ok", f"{location}, with {audits} audit{'' if audits == 1 else 's'}")
+
+
+def _failed(name: str, status: Health, error: AdoError) -> Check:
+    """ado's errors give the cause, and after a semicolon the fix."""
+    cause, _, fix = str(error).partition("; ")
+    return Check(name, status, cause, fix or None)

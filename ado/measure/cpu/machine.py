@@ -1,0 +1,94 @@
+"""This machine as a device. Its roofs are measured once and cached."""
+
+import hashlib
+import json
+import logging
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from ado.hardware.device import Device
+from ado.measure.cpu.caches import cache_sizes
+from ado.model.profile import Roofs
+from ado.system import workers
+from ado.system.cache import cache_dir, write_atomically
+from ado.system.errors import InputError, VariantError
+from ado.system.locks import host_lock
+
+log = logging.getLogger(__name__)
+
+PRELOAD = ("ado.measure.cpu.preload",)
+_ASSUMED_CACHE = 64 << 20  # where the system does not say
+
+
+def thread_count(wanted: int | None) -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable = min(usable, int(os.environ.get("NUMBA_NUM_THREADS") or usable))
+    if wanted and wanted > usable:
+        raise InputError(f"runner.threads={wanted} is more than the {usable} that this process may use")
+    return wanted or usable
+
+
+def this_machine(threads: int, again: bool = False) -> Device:
+    """With `again`, the roofs are measured once more, and each keeps its higher value."""
+    workers.start(PRELOAD)
+    model, caches = _processor(), cache_sizes(threads)
+    short = re.sub(r"\((r|tm)\)|\b(cpu|processor|\d+-core)\b|@.*", "", model.lower())
+    roofs = _cached_roofs(threads, json.dumps([platform.node(), model, caches, threads]), again)
+    return Device.model_validate(
+        {
+            "name": "-".join([*re.findall(r"[a-z0-9]+", short), f"{threads}t"]),
+            "title": f"{model}, {threads} thread{'s' * (threads > 1)}",
+            "source": "Measured on this machine with FMA and streaming loops.",
+            **roofs.model_dump(),
+            "memory_bytes": psutil.virtual_memory().total,
+            "cache_bytes": max(caches.values(), default=_ASSUMED_CACHE),
+        }
+    )
+
+
+def _cached_roofs(threads: int, identity: str, again: bool) -> Roofs:
+    probes = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("probes.py", "loops.py"))
+    path = cache_dir("roofs") / f"{hashlib.sha256(identity.encode() + probes).hexdigest()[:16]}.json"
+    if not again and (roofs := _read(path)):
+        return roofs
+    with host_lock("CPU"):
+        known = _read(path)
+        if known and not again:
+            return known
+        log.info(
+            "measuring this machine's roofs%s", " again, since a run went above them" if known else ", once"
+        )
+        try:
+            roofs = workers.call(_measure, threads, timeout_s=300, preload=PRELOAD)
+        except VariantError as error:
+            raise InputError(f"cannot measure this machine's roofs: {error}") from None
+        for new, old in ((roofs.tflops, known.tflops), (roofs.gbps, known.gbps)) if known else ():
+            new.update({name: max(value, new.get(name, 0)) for name, value in old.items()})
+        write_atomically(path, roofs.model_dump_json().encode())
+    return roofs
+
+
+def _read(path: Path) -> Roofs | None:
+    try:
+        return Roofs.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _measure(threads: int) -> Roofs:
+    from ado.measure.cpu.probes import measure_roofs
+
+    return measure_roofs(threads)
+
+
+def _processor() -> str:
+    if sys.platform == "darwin":
+        return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    found = re.search(r"^model name\s*:\s*(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1].strip() if found else platform.machine()

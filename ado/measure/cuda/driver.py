@@ -1,0 +1,171 @@
+"""Every call that the runner makes to CuPy. Nothing else here needs a GPU in order to run.
+
+Work goes on the default stream, which is where CuPy, PyTorch and Triton put theirs.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from ado.hardware.architectures import MAX_STATIC_SHARED
+from ado.measure.launches.limits import PORTABLE_CLUSTER
+from ado.measure.launches.prepare import Prepared
+from ado.system.errors import VariantError
+from ado.toolchain.program import Kernel, Program
+
+Memory = Any  # cupy.cuda.MemoryPointer: it has `ptr`, takes `+ bytes`, and keeps its allocation alive
+Event = Any
+Array = Any
+
+_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14  # a CUfunction_attribute that CuPy has no name for
+_ON_HOST = (1, 3)  # DLPack's device types for plain and for pinned memory
+_NO_MEMORY = "the GPU's memory ran out; see what else uses it with nvidia-smi"
+_BAD_ACCESS = "run it with runner=emulator to get the source line"
+_OLD_DRIVER = "the driver may be older than the nvcc that compiled it"
+_HINTS = {
+    2: _NO_MEMORY,
+    46: "another process holds the GPU in exclusive mode",
+    200: _OLD_DRIVER,
+    209: _OLD_DRIVER,
+    702: "the display's watchdog stopped the kernel",
+    **dict.fromkeys((700, 714, 716, 717, 719), _BAD_ACCESS),
+}
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """The runtime's and the driver's errors share their numbers."""
+    try:
+        yield
+    except (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+        hint = _HINTS.get(error.status)
+        raise VariantError(f"{error}; {hint}" if hint else str(error)) from None
+    except cupy.cuda.memory.OutOfMemoryError as error:  # the pool's own, in place of the runtime's
+        raise VariantError(f"{str(error).rstrip('.')}; {_NO_MEMORY}") from None
+
+
+def properties() -> list[dict[str, Any]]:
+    """Of each visible GPU. This opens no context, so it disturbs nobody's measurement."""
+    return [
+        {**runtime.getDeviceProperties(index), "pci_bus_id": runtime.deviceGetPCIBusId(index)}
+        for index in range(runtime.getDeviceCount())
+    ]
+
+
+def cuda_version() -> int:
+    """The newest CUDA that the driver supports, as 12080 for 12.8; 0 with no driver."""
+    return int(runtime.driverGetVersion())
+
+
+def select(index: int) -> None:
+    runtime.setDevice(index)
+
+
+def synchronize() -> None:
+    """Wait for every stream."""
+    runtime.deviceSynchronize()
+
+
+def allocate(nbytes: int) -> Memory:
+    return cupy.cuda.alloc(nbytes)
+
+
+def allocate_pinned(nbytes: int) -> np.ndarray:
+    """Host memory that the GPU sees at the same address. It lasts as long as the worker."""
+    address = runtime.hostAlloc(nbytes, runtime.hostAllocMapped)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
+
+
+def copy(target: int, source: int, nbytes: int) -> None:
+    """Queue a copy between any two addresses, the host's or the device's."""
+    runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, _stream().ptr)
+
+
+def fill(target: int, byte: int, nbytes: int) -> None:
+    runtime.memsetAsync(target, byte, nbytes, _stream().ptr)
+
+
+def as_array(memory: Memory, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    return cupy.ndarray(shape, dtype, memptr=memory)
+
+
+def device_view(value: Any) -> Array | None:
+    """Any library's array on the GPU as CuPy's, without a copy. None for what is on the host."""
+    if isinstance(value, cupy.ndarray):
+        return value
+    if hasattr(value, "__dlpack_device__"):
+        on_host = value.__dlpack_device__()[0] in _ON_HOST
+        return None if on_host else cupy.from_dlpack(value)
+    return cupy.asarray(value) if hasattr(value, "__cuda_array_interface__") else None
+
+
+def load(program: Program, kernel: Kernel) -> Callable[..., None]:
+    """CuPy keeps one module for each path, so the kernels of a source share its __device__ variables."""
+    module = cupy.RawModule(path=str(program.cubin_path), enable_cooperative_groups=kernel.cooperative)
+    return module.get_function(kernel.symbol)
+
+
+def by_value(raw: bytes) -> np.ndarray:
+    """CuPy passes the bytes of a NumPy array of one element, whatever its type."""
+    return np.frombuffer(raw, f"V{len(raw)}").copy()
+
+
+def launcher(step: Prepared, addresses: Mapping[str, int]) -> Callable[[], None]:
+    launch, kernel = step.launch, step.kernel
+    function: Any = load(step.program, kernel)
+    over_default = kernel.resources.shared_bytes + launch.shared_bytes > MAX_STATIC_SHARED
+    # The attribute is the function's, and another launch of it may have needed more.
+    if over_default and launch.shared_bytes > function.max_dynamic_shared_size_bytes:
+        function.max_dynamic_shared_size_bytes = launch.shared_bytes
+    if prod(kernel.required_cluster or ()) > PORTABLE_CLUSTER:
+        cupy.cuda.driver.funcSetAttribute(function.kernel.ptr, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+    arguments = tuple(by_value(raw) for raw in step.arguments(addresses))
+    return partial(function, launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)
+
+
+def capture(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
+    """A call that replays the work as a graph, and what the work returned while it was captured."""
+    # The default stream cannot be captured.
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        # Once for real, so that it has loaded its code and filled this stream's memory pool.
+        work()
+        synchronize()
+        stream.begin_capture()
+        returned = work()
+        graph = stream.end_capture()
+    graph.upload()
+    # The graph still uses the temporaries in that stream's pool, so the stream must outlive it.
+    return partial(_replay, graph, stream), returned
+
+
+def _replay(graph: Any, captured_on: Any) -> None:
+    graph.launch()
+
+
+def new_event() -> Event:
+    """It has `record()` and `synchronize()`."""
+    return cupy.cuda.Event()
+
+
+def elapsed_us(start: Event, end: Event) -> float:
+    return 1e3 * float(cupy.cuda.get_elapsed_time(start, end))
+
+
+@contextmanager
+def profiled() -> Iterator[None]:
+    synchronize()
+    runtime.profilerStart()
+    yield
+    synchronize()
+    runtime.profilerStop()
+
+
+def _stream() -> Any:
+    return cupy.cuda.get_current_stream()

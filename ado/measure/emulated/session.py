@@ -1,0 +1,117 @@
+"""A job's launches, loaded into the emulator with their buffers."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from ado.analysis.occupancy import Occupancy, occupancy
+from ado.emulator import EmulatorError, Fault, FaultKind, Memory, Module, Options, Result, UnsupportedError
+from ado.hardware.architectures import WARP
+from ado.hardware.device import Device
+from ado.measure.launches.prepare import Prepared, prepare
+from ado.model.job import Job
+from ado.system.errors import Skipped, VariantError
+
+# A forecast of a launch's length can be off, so a run is given up only well past the limit.
+_SLACK = 2
+
+
+class OverBudget(Skipped):
+    """The run would take more instructions than the runner's limit."""
+
+
+class KernelFault(VariantError):
+    pass
+
+
+class Session:
+    def __init__(self, job: Job, device: Device, buffers: Mapping[str, np.ndarray], limit: float) -> None:
+        """The kernels work on `buffers` in place. `limit` is in thread-instructions."""
+        self.job, self.device, self.buffers = job, device, buffers
+        self.limit = max(1, int(limit) // WARP)  # the emulator's own cost goes by warp instructions
+        self.steps = prepare_launches(job, device)
+        memory = Memory()
+        self._addresses = {name: memory.map(array, name) for name, array in buffers.items()}
+        with _as_variant_errors():
+            programs = {step.program.ptx_path: step.program for step in self.steps}
+            modules = {path: Module(program.ptx, memory) for path, program in programs.items()}
+            self._kernels = [modules[step.program.ptx_path].kernel(step.kernel.symbol) for step in self.steps]
+        for step in self.steps:
+            if math.prod(step.launch.cluster or ()) > 1:
+                raise Skipped(f"the emulator cannot run {step.kernel.name}, which is launched in clusters")
+
+    def run(self, index: int, options: Options) -> Result:
+        """One launch, or the part of it that `options` asks for. A fault is left in the result."""
+        step = self.steps[index]
+        launch, resident = step.launch, fit(step)
+        taken = resident.blocks * (step.kernel.resources.shared_bytes + launch.shared_bytes)
+        options = replace(
+            options,
+            l1_bytes=step.gpu.architecture.l1_bytes - taken,
+            sm_count=step.gpu.sms,
+            hard_budget=options.hard_budget or _SLACK * self.limit,
+            # A lower limit must not make an ordinary loop look endless.
+            loop_limit=max(self.limit, 10_000_000),
+        )
+        with _as_variant_errors():
+            arguments = step.arguments(self._addresses)
+            return self._kernels[index].launch(
+                launch.grid, launch.block, arguments, launch.shared_bytes, options
+            )
+
+    def finish(self, index: int, options: Options) -> Result:
+        """The same, but anything short of a clean end is an error."""
+        result = self.run(index, options)
+        # As on a GPU, and before any error: a wrong kernel is where printf is wanted.
+        print(result.output, end="", file=sys.stderr, flush=True)
+        self.require_clean(index, result)
+        return result
+
+    def require_clean(self, index: int, result: Result) -> None:
+        name = self.steps[index].kernel.name
+        if result.fault:
+            raise KernelFault(_describe(result.fault, name))
+        if not result.complete:
+            raise _too_long(name, "a single block is too long, or needs all the others")
+
+    def require_affordable_block(self, index: int, instructions: float) -> None:
+        if instructions > _SLACK * self.limit:
+            amount = f"a single block would take about {WARP * instructions:.1e} instructions"
+            raise _too_long(self.steps[index].kernel.name, amount)
+
+
+def prepare_launches(job: Job, device: Device) -> Sequence[Prepared]:
+    if job.function:
+        raise Skipped("it is a Python function, which only a GPU can run")
+    return prepare(job, device)
+
+
+def fit(step: Prepared) -> Occupancy:
+    used = step.kernel.resources
+    shared_bytes = used.shared_bytes + step.launch.shared_bytes
+    return occupancy(step.gpu.architecture, math.prod(step.launch.block), used.registers, shared_bytes)
+
+
+def _too_long(kernel: str, why: str) -> OverBudget:
+    return OverBudget(
+        f"{kernel} cannot be sampled: {why}; choose a smaller size, or raise runner.max_instructions"
+    )
+
+
+def _describe(fault: Fault, kernel: str) -> str:
+    hint = "; if it is only long, raise runner.max_instructions" * (fault.kind == FaultKind.ENDLESS_LOOP)
+    return f"{fault} in {kernel}{hint}"
+
+
+@contextmanager
+def _as_variant_errors() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise Skipped(str(error)) from None
+    except EmulatorError as error:
+        raise VariantError(str(error)) from None

@@ -1,0 +1,97 @@
+"""Buffers for counting without checking, at any size, in little host memory.
+
+A large buffer of independent random values is one short stretch of them, mapped again and again.
+"""
+
+import ctypes
+import inspect
+import mmap
+import tempfile
+from collections.abc import Collection
+
+import numpy as np
+
+from ado.measure.data import Arrays, make_data
+from ado.measure.memory import require_host_memory
+from ado.measure.usercode import load_function
+from ado.model.dtypes import is_float, numpy_dtype
+from ado.model.job import Argument, Buffer, Job, buffers_of
+from ado.model.spec import InitSpec
+
+PERIOD_BYTES = 8 << 20
+
+# Python's mmap names neither flag in every version. The emulator runs only on Linux.
+_MAP_FIXED = 0x10
+_MAP_NORESERVE = 0x4000
+
+
+def stand_in_buffers(job: Job, seed: int) -> Arrays:
+    small = shortened(job, keep=_read_by_functions(job))
+    require_host_memory(small)
+    initial = make_data(small, seed).initial
+    return {
+        name: np.array(initial[name])
+        if initial[name].nbytes == buffer.nbytes
+        else _repeat(initial[name], buffer)
+        for name, buffer in job.buffers.items()
+    }
+
+
+def shortened(job: Job, keep: Collection[str] = ()) -> Job:
+    """The job with each buffer that can be repeated cut to one period."""
+    cut = {name for name, buffer in job.buffers.items() if name not in keep and _repeatable(buffer)}
+
+    def stand_in(name: str, arg: Argument) -> Argument:
+        if not isinstance(arg, Buffer):
+            return arg
+        if arg.role in ("output", "scratch") and arg.init is None:
+            # A later launch may read what skipped blocks should have written: no NaN, and no wild index.
+            arg = arg.model_copy(
+                update={"init": InitSpec(distribution="normal" if is_float(arg.dtype) else "zeros")}
+            )
+        if name in cut:
+            length = PERIOD_BYTES // numpy_dtype(job.buffers[name].dtype).itemsize
+            arg = arg.model_copy(update={"shape": (length,), "axes": None})
+        return arg
+
+    return job.model_copy(
+        update={
+            "problem": {name: stand_in(name, arg) for name, arg in job.problem.items()},
+            "args": {name: stand_in(name, arg) for name, arg in job.args.items()},
+        }
+    )
+
+
+def _repeatable(buffer: Buffer) -> bool:
+    init = buffer.init or InitSpec()
+    ordered = init.file or init.function or init.sorted or init.distribution == "arange"
+    return buffer.nbytes > PERIOD_BYTES and not ordered and not buffer.convert
+
+
+def _read_by_functions(job: Job) -> set[str]:
+    """The arguments that a `convert` or `init` function asks for, which must have their real shape."""
+    names: set[str] = set()
+    for buffer in (*buffers_of(job.problem).values(), *job.buffers.values()):
+        for function in filter(None, (buffer.convert, (buffer.init or InitSpec()).function)):
+            loaded = load_function(function)
+            for name, parameter in inspect.signature(getattr(loaded, "py_func", loaded)).parameters.items():
+                names |= job.args.keys() if parameter.kind == parameter.VAR_KEYWORD else {name}
+    return names
+
+
+def _repeat(period: np.ndarray, buffer: Buffer) -> np.ndarray:
+    """The mappings are private, so a page costs memory only once a kernel writes to it."""
+    size = -(-buffer.nbytes // PERIOD_BYTES) * PERIOD_BYTES
+    private = mmap.MAP_PRIVATE | _MAP_NORESERVE
+    region = np.frombuffer(mmap.mmap(-1, size, flags=private | mmap.MAP_ANONYMOUS), np.uint8)
+    map_at = ctypes.CDLL(None, use_errno=True).mmap
+    map_at.restype = ctypes.c_void_p
+    map_at.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    with tempfile.TemporaryFile() as file:
+        file.write(period.tobytes())
+        file.flush()
+        for address in range(region.ctypes.data, region.ctypes.data + size, PERIOD_BYTES):
+            access = mmap.PROT_READ | mmap.PROT_WRITE
+            if map_at(address, PERIOD_BYTES, access, private | _MAP_FIXED, file.fileno(), 0) != address:
+                raise OSError(ctypes.get_errno(), "cannot map a stand-in buffer")
+    return region[: buffer.nbytes].view(period.dtype).reshape(buffer.shape)

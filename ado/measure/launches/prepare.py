@@ -1,0 +1,126 @@
+"""Compile a job's launches for a device, and check all that can be checked before they run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ado.analysis.occupancy import launch_metrics
+from ado.hardware.device import Device, Gpu
+from ado.measure.launches.limits import check_limits
+from ado.measure.launches.numba_arrays import numba_signature, numba_values
+from ado.measure.launches.packing import Passed, pack, pointers
+from ado.measure.launches.signatures import choose_kernel, passed_values
+from ado.measure.sources import code_files
+from ado.model.job import Dim3, Job, Launch
+from ado.model.profile import LaunchProfile
+from ado.system.errors import InputError, Skipped
+from ado.toolchain.archs import build_arch, runs_on
+from ado.toolchain.build import build
+from ado.toolchain.program import Kernel, Program, Request
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A launch that lacks only its buffers' addresses. Launches of one source share their `program`."""
+
+    launch: Launch
+    program: Program
+    kernel: Kernel
+    values: tuple[Passed, ...]  # one for each parameter
+    gpu: Gpu
+
+    @property
+    def buffers(self) -> list[str]:
+        """The names of those that it is given, in structs too."""
+        return list(dict.fromkeys(name for value in self.values for name in pointers(value)))
+
+    def arguments(self, addresses: Mapping[str, int]) -> list[bytes]:
+        pairs = zip(self.values, self.kernel.parameters, strict=True)
+        return [pack(value, addresses, parameter.align) for value, parameter in pairs]
+
+    def profile(self) -> LaunchProfile:
+        """What is known without running it: `launch.*` and theoretical occupancy."""
+        launch, used = self.launch, self.kernel.resources
+        blocks, threads = math.prod(launch.grid), math.prod(launch.block)
+        shared_bytes = used.shared_bytes + launch.shared_bytes
+        metrics = launch_metrics(self.gpu, blocks, threads, used.registers, shared_bytes)
+        metrics.put("launch.spill_bytes", used.spill_store_bytes + used.spill_load_bytes, "counted")
+        return LaunchProfile(name=self.kernel.name, grid=launch.grid, block=launch.block, metrics=metrics)
+
+
+def prepare(job: Job, device: Device) -> list[Prepared]:
+    """Empty for a Python function. A compiler can hang or crash, so call this in a worker.
+
+    Raises `Skipped` for too old a device, `InputError` for an entry or arguments that the source
+    does not have, and `VariantError` for code that does not compile or a launch that cannot start.
+    """
+    gpu = device.gpu
+    if gpu is None:
+        raise InputError(f"the device {device.name} has no `gpu:` entry, so CUDA cannot be built for it")
+    needed = job.min_arch
+    if needed and not runs_on(needed, gpu.arch):
+        newer = "" if needed.endswith(("a", "f")) else " or later"
+        raise Skipped(f"{job.variant} needs {needed}{newer}, and {device.name} is {gpu.arch}")
+    if any(launch.cluster for launch in job.launches) and not runs_on("sm_90", gpu.arch):
+        raise Skipped(f"clusters need sm_90, and {device.name} is {gpu.arch}")
+    arch = build_arch(needed, gpu.arch)
+    programs: dict[Path, Program] = {}
+    prepared = []
+    for launch in job.launches:
+        if launch.source.suffix == ".py":
+            program = build(_numba_request(job, launch, arch))
+            kernel, values = program.kernels[launch.entry][0], numba_values(job, launch)
+        else:
+            if launch.source not in programs:
+                programs[launch.source] = build(_request(job, launch.source, arch))
+            program = programs[launch.source]
+            kernel, values = (
+                choose_kernel(job, launch, program.kernels[launch.entry]),
+                passed_values(job, launch),
+            )
+        check_limits(launch, kernel, gpu)
+        prepared.append(Prepared(launch, program, kernel, tuple(values), gpu))
+    return prepared
+
+
+def _numba_request(job: Job, launch: Launch, arch: str) -> Request:
+    return Request(
+        launch.source,
+        arch,
+        (launch.entry,),
+        job.params,
+        job.flags,
+        clusters={launch.entry: launch.cluster} if launch.cluster else {},
+        signature=numba_signature(job, launch),
+        imports=tuple(code_files(job)),
+    )
+
+
+def _request(job: Job, source: Path, arch: str) -> Request:
+    shapes: dict[str, Dim3 | None] = {}
+    for launch in job.launches:
+        if launch.source == source and shapes.setdefault(launch.entry, launch.cluster) != launch.cluster:
+            raise InputError(f"every launch of {launch.entry} in {job.variant} must have the same `cluster`")
+    clusters = {entry: shape for entry, shape in shapes.items() if shape}
+    return Request(source, arch, tuple(sorted(shapes)), job.params, job.flags, job.include_dirs, clusters)
+
+
+def compiler_notes(prepared: Sequence[Prepared]) -> list[str]:
+    """For a profile's notes: which compiler built each source, and what it warned of."""
+    programs = {step.program.source: step.program for step in prepared}.values()
+    by_compiler: dict[str, list[str]] = {}
+    for program in programs:
+        by_compiler.setdefault(f"{program.arch} by {program.compiler}", []).append(program.source.name)
+    notes = [f"Compiled for {how}: {', '.join(names)}." for how, names in by_compiler.items()]
+    return notes + [f"The compiler warns: {text}" for program in programs for text in program.warnings[:3]]
+
+
+def ptx_files(prepared: Sequence[Prepared]) -> dict[str, bytes]:
+    """For a run's artifacts. MLflow previews only text files that it knows by their suffix."""
+    files: dict[str, bytes] = {}
+    for program in {step.program.ptx_path: step.program for step in prepared}.values():
+        name = f"ptx/{program.source.stem}"
+        name += f"-{len(files) + 1}" if f"{name}.ptx.txt" in files else ""
+        files[f"{name}.ptx.txt"] = program.ptx_path.read_bytes()
+    return files

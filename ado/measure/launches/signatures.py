@@ -1,0 +1,117 @@
+"""Hold a launch's arguments against the kernel's parameters. The driver would take any bytes."""
+
+import re
+from collections.abc import Sequence
+
+from ado.measure.launches.packing import Passed, size_of
+from ado.model.dtypes import is_float, numpy_dtype
+from ado.model.job import Buffer, Job, Launch, Scalar, Struct
+from ado.system.errors import InputError
+from ado.toolchain.program import Kernel, Parameter
+
+_DTYPES = {
+    "double": "float64", "float": "float32", "__half": "float16", "__nv_bfloat16": "bfloat16",
+    "__nv_fp8_e4m3": "float8_e4m3fn", "__nv_fp8_e5m2": "float8_e5m2",
+    "long": "int64", "long long": "int64", "int": "int32", "short": "int16", "char": "int8",
+    "signed char": "int8", "unsigned long": "uint64", "unsigned long long": "uint64",
+    "unsigned int": "uint32", "unsigned short": "uint16", "unsigned char": "uint8", "bool": "bool",
+}  # fmt: skip
+_FLOAT_VECTOR = re.compile(r"(double|float|__half|__nv_bfloat16)[1-4]")
+
+
+def passed_values(job: Job, launch: Launch) -> list[Passed]:
+    values: list[Passed] = []
+    for arg in launch.args:
+        value = job.args[arg] if isinstance(arg, str) else arg
+        values.append(arg if isinstance(value, Buffer) else value)
+    return values
+
+
+def choose_kernel(job: Job, launch: Launch, candidates: Sequence[Kernel]) -> Kernel:
+    """The one kernel of the entry's name that takes the launch's arguments."""
+    problems = [_mismatch(job, launch, kernel) for kernel in candidates]
+    fitting = [kernel for kernel, problem in zip(candidates, problems, strict=True) if problem is None]
+    if len(fitting) > 1:
+        fitting = [kernel for kernel in fitting if _is_exact(job, launch, kernel)] or fitting
+    if len(fitting) == 1:
+        return fitting[0]
+    where = f"{launch.entry} in {launch.source.name}"
+    if fitting:
+        choices = " or ".join(f'"{kernel.signature}"' for kernel in fitting)
+        raise InputError(f"{where} is ambiguous; as its entry, write {choices}")
+    explained = [
+        f"{kernel.signature}: {problem}" for kernel, problem in zip(candidates, problems, strict=True)
+    ]
+    raise InputError(f"the args of {job.variant} do not fit {where}: {'; '.join(explained)}")
+
+
+def _mismatch(job: Job, launch: Launch, kernel: Kernel) -> str | None:
+    if len(launch.args) != len(kernel.parameters):
+        return f"it takes {len(kernel.parameters)} arguments, and the config passes {len(launch.args)}"
+    pairs = zip(launch.args, passed_values(job, launch), kernel.parameters, strict=True)
+    for number, (written, value, parameter) in enumerate(pairs, 1):
+        if isinstance(value, str):
+            buffer = job.buffers[value]
+            fits, given = _takes_buffer(parameter, buffer), f"a buffer of {buffer.dtype}"
+        elif isinstance(value, Struct):
+            size = size_of(value, parameter.align)
+            fits, given = (parameter.kind, parameter.size) == ("struct", size), f"a struct of {size} bytes"
+        else:
+            fits, given = _takes_scalar(parameter, value), f"a scalar of {value.dtype}"
+        if not fits:
+            name = written if isinstance(written, str) else written.value
+            return f"parameter {number} is {_describe(parameter)}, but {name} is {given}"
+    return None
+
+
+def _takes_buffer(parameter: Parameter, buffer: Buffer) -> bool:
+    if parameter.kind != "pointer":
+        return parameter.size == 8 and parameter.kind in (None, "struct")
+    pointee = _pointee(parameter)
+    itemsize = numpy_dtype(buffer.dtype).itemsize
+    is_narrow_float = is_float(buffer.dtype) and itemsize < 4
+    vector = _FLOAT_VECTOR.fullmatch(pointee)
+    wanted = _DTYPES.get(vector[1] if vector else pointee)
+    is_workspace = buffer.role == "scratch" and buffer.dtype in ("uint8", "int8")
+    if wanted is None or wanted == buffer.dtype or is_workspace:
+        return True
+    if is_float(wanted):
+        # float4 is also how people move 16 bytes of halves.
+        return pointee == "float4" and is_narrow_float
+    width = numpy_dtype(wanted).itemsize
+    if is_float(buffer.dtype):
+        # Bytes stand for anything, and integers for the bits of narrow floats.
+        return width == 1 or (is_narrow_float and (width == itemsize or wanted.startswith("u")))
+    return width in (1, itemsize) or (itemsize == 1 and wanted.startswith("u"))
+
+
+def _takes_scalar(parameter: Parameter, scalar: Scalar) -> bool:
+    if parameter.size != numpy_dtype(scalar.dtype).itemsize:
+        return False
+    if parameter.kind == "pointer":
+        return not is_float(scalar.dtype) and scalar.value == 0
+    if parameter.kind == "struct":
+        return _DTYPES.get(parameter.type or "", scalar.dtype) == scalar.dtype
+    return parameter.kind is None or is_float(scalar.dtype) == (parameter.kind == "float")
+
+
+def _is_exact(job: Job, launch: Launch, kernel: Kernel) -> bool:
+    """As in C++, an overload of the very types wins over those that would merely do."""
+    for value, parameter in zip(passed_values(job, launch), kernel.parameters, strict=True):
+        if isinstance(value, str) and _DTYPES.get(_pointee(parameter)) != job.buffers[value].dtype:
+            return False
+        if isinstance(value, Scalar) and _DTYPES.get(parameter.type or "") != value.dtype:
+            return False
+    return True
+
+
+def _pointee(parameter: Parameter) -> str:
+    return re.sub(r"\s*\b(const|volatile|restrict)\b", "", parameter.type or "").removesuffix("*").strip()
+
+
+def _describe(parameter: Parameter) -> str:
+    if parameter.type is None:
+        return f"{'a ' + parameter.kind + ' of ' if parameter.kind else ''}{parameter.size} bytes"
+    if dtype := _DTYPES.get(parameter.type):
+        return f"{parameter.type} ({dtype})"
+    return parameter.type + (f" ({parameter.size} bytes)" if parameter.kind != "pointer" else "")

@@ -1,0 +1,1 @@
+"""Specs, jobs, expressions, metrics, profiles and records."""

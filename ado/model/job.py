@@ -1,0 +1,100 @@
+"""One variant at one size, with every expression worked out: all that a runner needs."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from ado.model.base import Strict
+from ado.model.dtypes import numpy_dtype
+from ado.model.expr import Value
+from ado.model.spec import Function, InitSpec, KernelSpec, Tolerance
+
+Dim3 = tuple[int, int, int]
+Target = Literal["cpu", "cuda"]
+
+
+class Buffer(Strict):
+    dtype: str
+    shape: tuple[int, ...]
+    role: Literal["input", "output", "inout", "scratch"]
+    init: InitSpec | None = None
+    axes: tuple[int, ...] | None = None
+    convert: Function | None = None
+    restore: Function | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * numpy_dtype(self.dtype).itemsize
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in ("output", "inout")
+
+    @property
+    def needs_reset(self) -> bool:
+        """The variant reads what it also writes, so every call must start from the same values."""
+        return self.role == "inout" or (self.role != "input" and self.init is not None)
+
+
+class Scalar(Strict):
+    dtype: str
+    value: bool | int | float
+
+
+class Struct(Strict):
+    """Passed by value, with C's alignment. A `str` member is a pointer to the buffer of that name."""
+
+    fields: dict[str, Scalar | str]
+
+
+Argument = Buffer | Scalar | Struct
+
+
+class Launch(Strict):
+    source: Path
+    entry: str
+    grid: Dim3
+    block: Dim3
+    args: tuple[str | Scalar, ...]  # a `str` is a key of Job.args
+    shared_bytes: int = 0
+    cluster: Dim3 | None = None
+
+
+class Job(Strict):
+    spec: KernelSpec
+    variant: str
+    target: Target
+    size: dict[str, int]
+    params: dict[str, Value]
+    problem: dict[str, Argument]  # the arguments as the reference sees them
+    args: dict[str, Argument]  # and as this variant does
+    launches: tuple[Launch, ...] = ()
+    function: Function | None = None  # set where `launches` is empty
+    flags: tuple[str, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    graph: bool = False
+    min_arch: str | None = None
+    flops: float | None = None
+    bytes: float  # the least that any correct code moves, at this variant's dtypes
+    sum_length: int = 1
+    precision: str  # the roof that applies: a key of Device.tflops
+    tolerance: Tolerance | None = None
+    hypothesis: str | None = None
+    skip_reason: str | None = None  # when set, nothing past `params` can be relied on
+
+    @property
+    def kernel(self) -> str:
+        return self.spec.name
+
+    @property
+    def buffers(self) -> dict[str, Buffer]:
+        return buffers_of(self.args)
+
+    @property
+    def footprint(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers.values())
+
+
+def buffers_of(args: Mapping[str, Argument]) -> dict[str, Buffer]:
+    return {name: arg for name, arg in args.items() if isinstance(arg, Buffer)}

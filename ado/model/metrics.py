@@ -1,0 +1,55 @@
+"""Numbers that carry their origin. An unknown number is absent, never 0."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from ado.model.base import Stored
+
+Origin = Literal["measured", "counted", "modelled", "declared"]
+
+MODEL_PREFIX = "model."
+
+# The kinds of time, best first. Two runs are compared on one kind that both have.
+TIME_METRICS = ("time.p50_us", "profile.time_us", "model.time_us", "timeline.span_us", "timeline.kernel_us")
+
+
+class Reading(NamedTuple):
+    name: str
+    value: float
+    origin: Origin
+
+
+class Metrics(Stored):
+    values: dict[str, int | float] = {}
+    origins: dict[str, Origin] = {}
+
+    def put(self, name: str, value: float | None, origin: Origin) -> None:
+        """A modelled value is filed under `model.`, so that it never shares a column with a measurement."""
+        if value is None or not math.isfinite(value):
+            return
+        if origin == "modelled" and not name.startswith(MODEL_PREFIX):
+            name = MODEL_PREFIX + name
+        self.values[name] = value if isinstance(value, int) else float(value)
+        self.origins[name] = origin
+
+    def get(self, name: str) -> float | None:
+        return self.values.get(name)
+
+    def find(self, *names: str) -> Reading | None:
+        """The first of these that is known, where a modelled value stands in for a missing real one."""
+        for name in names:
+            for key in (name, MODEL_PREFIX + name):
+                if key in self.values:
+                    return Reading(key, self.values[key], self.origins[key])
+        return None
+
+    def time(self) -> Reading | None:
+        return self.find(*TIME_METRICS)
+
+    def readings(self) -> Iterator[Reading]:
+        return (Reading(name, value, self.origins[name]) for name, value in self.values.items())
+
+    def update(self, other: "Metrics") -> None:
+        self.values |= other.values
+        self.origins |= other.origins

@@ -1,0 +1,79 @@
+"""What one run or imported report tells, and what ado concludes from it."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ado.model.base import Stored
+from ado.model.metrics import Metrics, Origin
+
+Precision = Literal[
+    "fp64", "fp32", "fp16", "bf16",
+    "tensor_fp64", "tensor_tf32", "tensor_fp16", "tensor_bf16", "tensor_fp8", "tensor_int8",
+]  # fmt: skip
+KernelFinding = Literal[
+    "uncoalesced", "bank_conflicts", "divergence", "atomics", "low_occupancy", "small_grid", "spills", "fp64",
+    "tensor_cores_idle", "low_reuse", "unfused", "instruction_overhead", "stall", "cache_resident",
+    "launch_overhead",
+]  # fmt: skip
+Bound = Literal[
+    "memory", "compute", "latency", "occupancy", "launch", "host", "transfer", "communication", "unknown"
+]
+
+
+class Roofs(Stored):
+    """Ceilings: dense TFLOP/s by precision, and GB/s by level of memory."""
+
+    tflops: dict[str, float] = {}
+    gbps: dict[str, float] = {}
+    origin: Literal["measured", "declared"] = "declared"
+
+
+class LineProfile(Stored):
+    file: str
+    line: int
+    metrics: Metrics = Field(default_factory=Metrics)
+
+
+class LaunchProfile(Stored):
+    name: str
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    metrics: Metrics = Field(default_factory=Metrics)
+    lines: list[LineProfile] = []
+    reads: list[str] = []  # buffers by name, where known: they show what fusion would remove
+    writes: list[str] = []
+
+
+class Profile(Stored):
+    """Counts in `metrics` are sums over the launches; `launch.*` and `occupancy.*` are the longest one's."""
+
+    metrics: Metrics = Field(default_factory=Metrics)
+    launches: list[LaunchProfile] = []
+    samples_us: list[list[float]] = []  # a list per process
+    roofs: Roofs | None = None
+    precision: str | None = None  # the compute roof that applies
+    cache: Literal["cold", "hot"] | None = None
+    notes: list[str] = []  # how the numbers were obtained
+    warnings: list[str] = []  # reasons to doubt them
+    disturbances: list[str] = []  # throttling or sharing, which makes a verdict inconclusive
+    details: dict[str, Any] = {}  # whatever else a runner or reader knows, as JSON
+
+
+class Finding(Stored):
+    id: str
+    speedup: float | None  # a factor for the whole variant
+    evidence: str
+    fix: str
+    origin: Origin | None = None  # of the evidence; the speedup is always an estimate
+    location: str | None = None  # file:line
+    launch: str | None = None
+    counter: str | None = None  # the metric that the fix should move
+    moves_roof: bool = False  # the fix removes bytes or uses another math pipe
+
+
+class Diagnosis(Stored):
+    bound: Bound = "unknown"
+    summary: str = ""
+    findings: list[Finding] = []  # by expected gain
+    stop: bool = False  # counters show that nothing worth 5% is left

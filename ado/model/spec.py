@@ -1,0 +1,145 @@
+"""A kernel's config as its author wrote it: expressions are still text."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from ado.model.base import Strict
+from ado.model.dtypes import DType
+from ado.model.expr import Value
+from ado.model.profile import KernelFinding, Precision
+
+Expr = Value
+
+
+class Function(Strict):
+    """A Python function, written `file.py:name`."""
+
+    path: Path
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        path, _, name = value.rpartition(":")
+        if not path or not name.isidentifier():
+            raise ValueError(f"write a function as file.py:name, not '{value}'")
+        return {"path": path, "name": name}
+
+
+class InitSpec(Strict):
+    """Where a buffer's values come from: a distribution, a `.npy` file or a function."""
+
+    distribution: Literal["normal", "uniform", "zeros", "ones", "arange"] | None = None
+    low: Expr | None = None
+    high: Expr | None = None
+    mean: Expr = 0.0
+    std: Expr = 1.0
+    sorted: bool = False
+    file: Path | None = None
+    function: Function | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"distribution": value} if isinstance(value, str) else value
+
+
+class FieldSpec(Strict):
+    """A struct's member or a launch's literal: a typed value, or a pointer to a buffer."""
+
+    dtype: DType | None = None
+    value: Expr | None = None
+    pointer: str | None = None
+
+
+class ArgSpec(Strict):
+    """A buffer (`shape`), a scalar (`value`) or a struct passed by value (`fields`)."""
+
+    dtype: DType | None = None
+    shape: list[Expr] | None = None
+    value: Expr | None = None
+    fields: dict[str, FieldSpec] | None = None
+    output: bool = False
+    inout: bool = False
+    scratch: bool = False
+    init: InitSpec | None = None
+    # A variant's own layout of a kernel's buffer.
+    axes: list[int] | None = None
+    convert: Function | None = None
+    restore: Function | None = None
+
+
+class Tolerance(Strict):
+    rtol: float = Field(0.0, ge=0)
+    atol: float = Field(0.0, ge=0)
+
+
+class LaunchSpec(Strict):
+    source: Path
+    entry: str
+    grid: list[Expr] = Field(min_length=1, max_length=3)
+    block: list[Expr] = Field(min_length=1, max_length=3)
+    args: list[str | FieldSpec] = []
+    shared_bytes: Expr = 0
+    cluster: list[Expr] | None = Field(None, min_length=1, max_length=3)
+
+
+class CodeSpec(Strict):
+    """What a variant runs on one kind of hardware. `params` and the rest add to the variant's own."""
+
+    function: Function | None = None
+    params: dict[str, Value] = {}
+    args: dict[str, ArgSpec] = {}
+    constraints: list[str] = []
+    hypothesis: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"function": value}
+        return {"launches": value} if isinstance(value, list) else value
+
+
+class CudaSpec(CodeSpec):
+    launches: list[LaunchSpec] = []
+    flags: list[str] = []
+    include_dirs: list[Path] = []
+    graph: bool = False
+
+
+class VariantSpec(Strict):
+    after: str | None = None
+    addresses: list[KernelFinding] = []
+    hypothesis: str | None = None
+    yardstick: bool = False
+    params: dict[str, Value] = {}
+    constraints: list[str] = []
+    args: dict[str, ArgSpec] = {}
+    tolerance: Tolerance | None = None
+    precision: Precision | None = None
+    min_arch: str | None = Field(None, pattern=r"^sm_\d{2,3}[af]?$")
+    cuda: CudaSpec | None = None
+    cpu: CodeSpec | None = None
+
+
+class KernelSpec(Strict):
+    name: str
+    description: str = ""
+    size: dict[str, Expr] = {}
+    size_on: dict[Literal["cpu", "cuda", "emulator"], dict[str, Expr]] = {}
+    check_size: dict[str, Expr] = {}
+    params: dict[str, Value] = {}
+    constraints: list[str] = []
+    args: dict[str, ArgSpec]
+    reference: Function | None = None
+    flops: Expr | None = None
+    bytes: Expr | None = None
+    sum_length: Expr = 1
+    tolerance: Tolerance | None = None
+    precision: Precision | None = None
+    variants: dict[str, VariantSpec] = Field(min_length=1)

@@ -1,0 +1,189 @@
+"""ncu's console output, from 2019's layout on, among whatever the profiled program printed."""
+
+import re
+from itertools import pairwise
+
+from ado.ncu.labels import metric_name
+from ado.ncu.printed import Column, Printed, Printout, add_advice, arch_of, dims
+from ado.ncu.report import DURATION
+from ado.system.userfile import UserFile
+
+_MARGIN = re.compile(r"\d+:(?= )|\[\d+,\d+\]<std\w+>:|>(?= )")  # from srun, mpirun or a quotation
+_RULE = re.compile(r" *-{3,}(?: +-{3,})+")
+_TITLES = re.compile(r" *Metric Name +Metric Unit +(Metric Value|Minimum +Maximum +Average)")
+_HEADING_END = re.compile(
+    r", (?:Context [^,]{1,80}, (?:Stream|Device) \S|(\d{1,12}) invocations|Invocations (\d{1,12}))"
+)
+_SHAPE = re.compile(r" (\(\d+, \d+, \d+\))x(\(\d+, \d+, \d+\))")
+_OLD_SHAPE = re.compile(r", Block Size (\d+), Grid Size (\d+)")
+_AFTER_NAME = re.compile(r", \d{4}-\w+\.?-\d\d |, Device \d")
+_CAPABILITY = re.compile(r", CC (\d+\.\d)")
+_ADVICE = re.compile(r" *(?:OPT|INF|WRN|ERR) ")
+_PROGRESS = re.compile(r'==PROF== +(?:Profiling "([^"]+)"|\d+: (.+))')
+_GAP = re.compile(r" {2,}|\t+")
+
+
+def is_console_output(file: UserFile) -> bool:
+    after_section = False
+    for line in file.lines():
+        text = _without_margin(line)
+        if _TITLES.match(text) or (_heading_end(text) and _SHAPE.search(text)):
+            return True
+        if after_section and _RULE.fullmatch(text):
+            return True
+        after_section = text.lstrip().startswith("Section: ")
+    return False
+
+
+def read_console(file: UserFile) -> Printout:
+    parser = _Parser(file)
+    number, line = 0, ""
+    for number, line in enumerate(file.lines(), 1):
+        parser.take(_without_margin(line), number)
+    if parser.in_table and (parser.boxed or not line.endswith("\n")):
+        raise file.error("the file is cut off inside a table", number)
+    parser.finish_launch()
+    parser.printout.check_end(since=parser.first_of_process)
+    return parser.printout
+
+
+def _without_margin(line: str) -> str:
+    margin = _MARGIN.match(line)
+    return (line[margin.end() :] if margin else line).rstrip()
+
+
+def _heading_end(text: str) -> re.Match[str] | None:
+    return _HEADING_END.search(text) if "Context" in text or "nvocations" in text else None
+
+
+class _Parser:
+    """A table is rows between two rules, with or without titles, or rows under titles and one rule."""
+
+    def __init__(self, file: UserFile) -> None:
+        self.printout = Printout(file)
+        self.first_of_process = 0
+        self.in_table = False
+        self.boxed = False
+        self._launch: Printed | None = None
+        self._columns: list[Column] = []
+        self._cells: list[str] = []
+        self._spans: list[tuple[int, int]] = []
+        self._previous = ""
+        self._table_due = False  # so that a box with no titles is ncu's, and not the program's
+        self._advice: list[str] = []
+        self._announced = ""
+        self._arch: str | None = None
+        self._sections: set[str] = set()
+        self._headless = False
+
+    def take(self, text: str, number: int) -> None:
+        stripped = text.lstrip()
+        if self._advice and not (text.startswith(" " * 7) and not _ADVICE.match(text)):
+            self._finish_advice()
+        if not stripped:
+            self.in_table = False
+        elif stripped.startswith("---") and _RULE.fullmatch(text):
+            self._take_rule(text)
+        elif stripped.startswith("Metric Name") and _TITLES.match(text):
+            self.boxed = bool(_RULE.fullmatch(self._previous))
+        elif end := _heading_end(text):
+            self._take_heading(text, number, end)
+        elif stripped.startswith("Section: "):
+            self._take_section(stripped, number)
+        elif stripped.startswith("=="):
+            self._take_message(stripped)
+        elif self._advice or _ADVICE.match(text):
+            self.in_table = self._table_due = False
+            self._advice.append(stripped)
+        elif self.in_table:
+            self._take_row(text, number)
+        elif stripped.startswith("Device ") and (capability := _CAPABILITY.search(text)):
+            # A per-gpu summary: the attributes that follow belong to no launch.
+            self.finish_launch()
+            self._arch = arch_of(capability[1])
+        self._previous = text
+
+    def finish_launch(self) -> None:
+        self._finish_advice()
+        if self._launch:
+            self.printout.extend(self._launch, self._columns, self._cells)
+        self._launch, self._columns, self._cells, self._sections = None, [], [], set()
+        self.in_table = self.boxed = False
+
+    def _take_rule(self, text: str) -> None:
+        self._spans = [dashes.span() for dashes in re.finditer("-+", text)]
+        if _TITLES.match(self._previous):
+            self.in_table = True
+        else:
+            self.in_table = self.boxed = self._table_due and len(self._spans) == 3
+        self._table_due = False
+
+    def _take_heading(self, text: str, number: int, end: re.Match[str] | None = None) -> None:
+        heading = text[: end.start()] if end else text
+        shape, old_shape = _SHAPE.search(heading), _OLD_SHAPE.search(heading)
+        name_end = shape or old_shape or _AFTER_NAME.search(heading)
+        launch = self._begin(heading[: name_end.start()] if name_end else heading, number)
+        launch.count = max(int(end[1] or end[2] or 1), 1) if end else 1
+        if capability := _CAPABILITY.search(text):
+            launch.arch = arch_of(capability[1])
+        if shape:
+            launch.grid, launch.block = dims(shape[1]), dims(shape[2])
+        elif old_shape:
+            self._columns += [("Block Size", ""), ("Grid Size", "")]
+            self._cells += old_shape.groups()
+        self._headless, self._table_due = False, True
+
+    def _take_section(self, title: str, number: int) -> None:
+        # An excerpt may shorten the lines that name its kernels, or lack them.
+        if _SHAPE.search(self._previous) and not _heading_end(self._previous):
+            self._take_heading(self._previous, number - 1)
+        if self._launch is None or (self._headless and title in self._sections):
+            self._begin(self._announced, number)
+            self._headless = True
+        self._sections.add(title)
+        self.in_table, self._table_due = False, True
+
+    def _take_message(self, text: str) -> None:
+        if "Connected to process" in text:
+            self.finish_launch()
+            self.first_of_process = len(self.printout.launches)
+        elif progress := _PROGRESS.match(text):
+            self._announced = progress[1] or progress[2]
+
+    def _begin(self, name: str, number: int) -> Printed:
+        self.finish_launch()
+        launches = self.printout.launches
+        name = name.strip() or f"unnamed_{len(launches)}"
+        self._launch = Printed(str(len(launches)), name, number, arch=self._arch)
+        launches.append(self._launch)
+        return self._launch
+
+    def _take_row(self, text: str, number: int) -> None:
+        label, unit, *values = self._split(text)
+        if not (label and values) or (self._launch is None and self._arch):
+            return
+        if self._launch is None:
+            boxed = self.boxed
+            self._begin(self._announced, number)
+            self.in_table, self.boxed = True, boxed
+        if self._launch and len(values) == 3 and metric_name(label) == DURATION:
+            self._launch.extremes = (values[0], values[1])
+        self._columns.append((label, unit))
+        self._cells.append(values[-1])
+
+    def _split(self, text: str) -> list[str]:
+        """By the rule's columns, as labels and numbers hold spaces; by gaps where pasting has moved them."""
+        starts = [start for start, _ in self._spans]
+        fits = len(starts) >= 3 and starts[-1] < len(text) <= self._spans[-1][1]
+        if fits and all(text[start - 1] == " " for start in starts[1:]):
+            edges = [0, *starts[1:], len(text)]
+            return [text[left:right].strip() for left, right in pairwise(edges)]
+        parts = _GAP.split(text.strip())
+        return (
+            [parts[0], "", *parts[1:]] if len(parts) < len(starts) else [*parts, "", ""][: max(len(parts), 2)]
+        )
+
+    def _finish_advice(self) -> None:
+        if self._launch and self._advice:
+            add_advice(self._launch, " ".join(self._advice))
+        self._advice = []

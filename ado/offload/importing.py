@@ -1,0 +1,105 @@
+"""`ado import` of CPU profiles: folded stacks, speedscope and `perf stat`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import PurePath
+
+from ado.model.reader import Imported, ImportOptions
+from ado.model.record import RunRecord
+from ado.offload.counters import counter_metrics, diagnose_counters
+from ado.offload.cpu_profile import Frame, PerfRun
+from ado.offload.readers.folded import looks_folded, read_folded
+from ado.offload.readers.perf_stat import looks_like_perf_stat, read_perf_stat
+from ado.offload.readers.speedscope import looks_like_speedscope, read_speedscope
+from ado.offload.shares import Shares
+from ado.system.errors import InputError
+from ado.system.units import format_time
+from ado.system.userfile import UserFile
+
+KERNEL = "cpu_profile"
+_TOP_FUNCTIONS = 12
+_NAME_WIDTH = 70
+
+
+def recognises(file: UserFile) -> bool:
+    return has_stacks(file) or looks_like_perf_stat(file.preview)
+
+
+def has_stacks(file: UserFile) -> bool:
+    return looks_like_speedscope(file.preview) or looks_folded(file.preview)
+
+
+def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
+    runs = []
+    for file in files:
+        if looks_like_perf_stat(file.preview):
+            found = [Imported(perf_run(run, file.path.stem)) for run in read_perf_stat(file, options.decimal)]
+        else:
+            found = [stacks_run(read_shares(file), file.path.name.partition(".")[0] or file.path.name)]
+        if options.keep_report:
+            found[0].files[f"report/{file.path.name}"] = file.path
+        runs += found
+    return runs
+
+
+def read_shares(file: UserFile, thread: str | None = None) -> Shares:
+    if not has_stacks(file):
+        raise file.error("not a profile in speedscope's format or as folded stacks")
+    stacks = read_speedscope(file) if looks_like_speedscope(file.preview) else read_folded(file)
+    try:
+        return Shares.of(stacks, thread)
+    except InputError as error:
+        raise file.error(str(error)) from None
+
+
+def perf_run(run: PerfRun, name: str) -> RunRecord:
+    record = RunRecord(kernel=KERNEL, variant=run.command[:200] or name, runner="perf", device="cpu")
+    record.profile.metrics = counter_metrics(run)
+    record.profile.details["counts"] = run.counts
+    record.diagnosis = diagnose_counters(record.profile.metrics)
+    return record
+
+
+def stacks_run(shares: Shares, name: str, marked: Collection[Frame] = ()) -> Imported:
+    from ado.offload.flame import flame_graph
+
+    record = RunRecord(kernel=KERNEL, variant=name, runner="stacks", device="cpu")
+    threads, timed = shares.stacks.threads, shares.stacks.microseconds
+    top, top_share = next(iter(shares.own.items()))
+    metrics = record.profile.metrics
+    sampled = sum(sum(own.values()) for own in threads.values())
+    metrics.put("cpu.sampled_us" if timed else "cpu.samples", sampled, "measured")
+    metrics.put("cpu.threads", len(threads), "measured")
+    metrics.put("cpu.top_function_pct", 100 * top_share, "measured")
+    record.diagnosis.summary = f"The most time is in {_label(top)}: {top_share:.1%} in its own code."
+    tables = record.profile.details["tables"] = {"Functions": _function_rows(shares)}
+    if len(threads) > 1:
+        tables["Threads"] = _thread_rows(shares)
+        record.profile.notes.append(
+            f"Shares are of the samples of {len(shares.threads)} of {len(threads)} threads. Those that "
+            "only wait are left out, unless `ado offload thread=NAME` picks them."
+        )
+    return Imported(record, {"flame.png": flame_graph(shares, name, marked)})
+
+
+def _function_rows(shares: Shares) -> list[dict[str, str]]:
+    return [
+        {"function": _label(frame), "own": f"{share:.1%}", "with callees": f"{shares.inclusive[frame]:.1%}"}
+        for frame, share in list(shares.own.items())[:_TOP_FUNCTIONS]
+    ]
+
+
+def _thread_rows(shares: Shares) -> list[dict[str, str]]:
+    totals = {thread: sum(own.values()) for thread, own in shares.stacks.threads.items()}
+    return [
+        {
+            "thread": thread[:_NAME_WIDTH],
+            "sampled": format_time(total) if shares.stacks.microseconds else f"{total:,.0f}",
+            "share": f"{total / shares.total:.1%}" if thread in shares.threads else "left out",
+        }
+        for thread, total in sorted(totals.items(), key=lambda pair: -pair[1])[:_TOP_FUNCTIONS]
+    ]
+
+
+def _label(frame: Frame) -> str:
+    name = frame.name if len(frame.name) <= _NAME_WIDTH else f"…{frame.name[1 - _NAME_WIDTH :]}"
+    return f"{name} ({PurePath(frame.file).name})" if frame.file else name

@@ -1,1 +1,0 @@
-"""Workers, deadlines and locks."""

@@ -1,1 +1,0 @@
-"""Drive profilers and read their files."""

@@ -1,0 +1,1 @@
+"""A run outside the store: its sources, hashes, archive and baseline."""

@@ -1,0 +1,1 @@
+"""Points to executors: here, in processes or on Slurm. Search and ranking."""

@@ -1,0 +1,1 @@
+"""Processes, locks, users' files, errors and units."""

@@ -1,0 +1,149 @@
+"""An `nsys export` to SQLite, of any version, as a timeline."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ado.system.userfile import UserFile
+from ado.timeline.activities import checked, link_launches, new_activities
+from ado.timeline.model import HOST_EVENT, UNKNOWN, Kind, Memory, Names, Timeline, kernel_kind
+from ado.timeline.nsys.gpus import identify_gpus
+from ado.timeline.nsys.sqlite import Database, open_database
+
+_CUPTI = "CUPTI_ACTIVITY_KIND_"
+_METADATA = ("META_DATA_EXPORT", "EXPORT_META_DATA")
+_OWN_TABLES = {*_METADATA, "StringIds", "TARGET_INFO_GPU", "ANALYSIS_DETAILS"}
+
+# The values of ENUM_CUDA_MEMCPY_OPER and ENUM_CUDA_MEM_KIND, tables that old exports lack.
+_COPY_KINDS = {
+    Kind.H2D: (1, 3, 11),
+    Kind.D2H: (2, 4, 12),
+    Kind.D2D: (5, 6, 7, 8, 13),
+    Kind.PEER: (10,),
+}
+_MIGRATIONS = (11, 12, 13)
+_HOST_MEMORY = {Memory.PAGEABLE: (0,), Memory.PINNED: (1,), Memory.MANAGED: (4, 6)}
+_FAULT_CAUSES = (2, 3)  # a page fault, and the driver's guess at the next ones
+
+_API_VERSION = re.compile(r"(_ptsz|_ptds|_v\d+)+$")
+_OP_DETAILS = re.compile(r", (seq|op_id|sizes) = .*", re.DOTALL)  # what PyTorch's emit_nvtx appends
+_LOST_EVENTS = re.compile(r"CUDA events might|events (were|was) (lost|dropped)|buffer overflow", re.I)
+
+
+def read_database(path: Path, file: UserFile) -> Timeline:
+    """`path` is `file` itself, or its export."""
+    with open_database(path, file) as db:
+        if "StringTable" in db.tables:
+            raise file.error("this is nvprof's database, not an export of Nsight Systems; record with nsys")
+        if not db.tables & _OWN_TABLES:
+            raise file.error("this SQLite database is not an export of Nsight Systems")
+        names = Names()
+        parts = [
+            _read_activities(db, table, names) for table in ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE")
+        ]
+        activities, correlations = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+        del parts
+        gpus, activities["gpu"] = identify_gpus(db, activities["process"], activities["gpu"].astype("i8"))
+        calls, offered = _read_calls(db, names)
+        link_launches(activities, correlations, calls, offered)
+        ranges = _read_ranges(db, names)
+        metadata = {key: value for table in _METADATA for key, value in db.rows(table, "name", "value")}
+        version = metadata.get("EXPORT_PRODUCT_VERSION")
+        capture = int(db.integers("ANALYSIS_DETAILS", ns="duration")["ns"].max(initial=0))
+        timeline = Timeline(gpus, list(names), activities, calls, ranges, capture or None)
+        timeline.version = str(version) if version else None
+        said = dict.fromkeys(str(text) for (text,) in db.rows("DIAGNOSTIC_EVENT", "text"))
+        timeline.warnings += [f"nsys reported: {text[:200]}" for text in said if _LOST_EVENTS.search(text)][
+            :3
+        ]
+    return checked(timeline, file)
+
+
+def read_symbols(path: Path, file: UserFile) -> dict[str, str]:
+    """The mangled name of each kernel, where the export has it. ncu can match those exactly."""
+    with open_database(path, file) as db:
+        pairs = np.unique(db.integers(_CUPTI + "KERNEL", plain="demangledName", mangled="mangledName"))
+        texts = db.strings(np.union1d(pairs["plain"], pairs["mangled"]))
+    return {
+        texts[plain]: texts[mangled] for plain, mangled in pairs.tolist() if texts.keys() >= {plain, mangled}
+    }
+
+
+def _read_activities(db: Database, table: str, names: Names) -> tuple[np.ndarray, np.ndarray]:
+    """One table's events, with the device id as `gpu`, and their correlation ids."""
+    own_columns = {
+        "KERNEL": {"name": "demangledName|shortName|mangledName|name"},
+        "MEMCPY": {"bytes": "bytes", "copy": "copyKind", "source": "srcKind", "target": "dstKind"}
+        | {"cause": "migrationCause"},
+        "MEMSET": {"bytes": "bytes"},
+        "GRAPH_TRACE": {"graph": "graphId"},
+    }[table]
+    common = {"start": "start", "end": "end", "device": "deviceId", "pid": "globalPid", "id": "correlationId"}
+    rows = db.integers(_CUPTI + table, **common, **own_columns)
+    found = new_activities(len(rows))
+    found["start"], found["end"], found["gpu"] = rows["start"], rows["end"], rows["device"].clip(min=0)
+    found["start"][(rows["start"] == 0) & (rows["end"] == 0)] = UNKNOWN  # CUPTI failed to time it
+    found["process"] = rows["pid"] >> 24
+    if table == "KERNEL":
+        found["name"] = _named(db, rows["name"], names, str)
+        found["kind"] = np.array([kernel_kind(name) for name in names], "i1")[found["name"]]
+    elif table == "GRAPH_TRACE":
+        found["name"] = [names[f"CUDA graph {graph}"] for graph in rows["graph"].clip(min=0).tolist()]
+        found["kind"] = Kind.GRAPH
+    elif table == "MEMSET":
+        found["name"], found["kind"], found["bytes"] = names["memset"], Kind.MEMSET, rows["bytes"]
+    else:
+        found["name"], found["bytes"] = names["memcpy"], rows["bytes"]
+        _classify_copies(found, rows)
+    return found, _correlation_keys(found["process"], rows["id"])
+
+
+def _classify_copies(copies: np.ndarray, rows: np.ndarray) -> None:
+    copies["kind"] = Kind.OTHER_COPY
+    for kind, codes in _COPY_KINDS.items():
+        copies["kind"][np.isin(rows["copy"], codes)] = kind
+    host_side = np.select(
+        [copies["kind"] == Kind.H2D, copies["kind"] == Kind.D2H], [rows["source"], rows["target"]], UNKNOWN
+    )
+    for memory, codes in _HOST_MEMORY.items():
+        copies["memory"][np.isin(host_side, codes)] = memory
+    migrated = np.isin(rows["copy"], _MIGRATIONS)
+    copies["memory"][migrated] = Memory.MANAGED
+    copies["memory"][migrated & np.isin(rows["cause"], _FAULT_CAUSES)] = Memory.FAULTED
+
+
+def _read_calls(db: Database, names: Names) -> tuple[np.ndarray, np.ndarray]:
+    columns = {"start": "start", "end": "end", "thread": "globalTid", "name": "nameId", "id": "correlationId"}
+    rows = db.integers(_CUPTI + "RUNTIME", **columns)
+    calls = np.empty(len(rows), HOST_EVENT)
+    for column in ("start", "end", "thread"):
+        calls[column] = rows[column]
+    calls["process"] = rows["thread"] >> 24
+    calls["name"] = _named(db, rows["name"], names, lambda name: _API_VERSION.sub("", name))
+    return calls, _correlation_keys(calls["process"], rows["id"])
+
+
+def _read_ranges(db: Database, names: Names) -> np.ndarray:
+    """Marks and names of domains have no end. A range has a text of its own or a registered one."""
+    registered = db.strings(np.unique(db.integers("NVTX_EVENTS", id="textId")["id"]))
+
+    def event(start: int, end: int, thread: int | None, text: object, text_id: int) -> tuple[int, ...]:
+        name = _OP_DETAILS.sub("", str(registered.get(text_id) or text or "(unnamed)"))
+        return start, end, names[name], (thread or 0) >> 24, thread or 0
+
+    rows = db.rows("NVTX_EVENTS", "start", "end", "globalTid", "text", "textId")
+    return np.fromiter((event(*row) for row in rows if None not in row[:2]), HOST_EVENT)
+
+
+def _named(db: Database, ids: np.ndarray, names: Names, tidy: Callable[[str], str]) -> np.ndarray:
+    distinct = np.unique(ids)
+    texts = db.strings(distinct)
+    indices = [names[tidy(texts.get(key, f"(unnamed {max(key, 0)})"))] for key in distinct.tolist()]
+    return np.array(indices, "i4")[np.searchsorted(distinct, ids)]
+
+
+def _correlation_keys(processes: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Each process counts its calls by itself, from 1."""
+    return np.where(ids > 0, (processes & 0xFFFFFF) << 32 | (ids & 0xFFFFFFFF), UNKNOWN)

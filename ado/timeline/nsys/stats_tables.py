@@ -1,0 +1,127 @@
+"""Split the output of `nsys stats` into its tables: CSV, aligned columns, or boxes."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from ado.system.numbers import is_number
+from ado.system.tables import split
+from ado.system.userfile import MAX_LINE_CHARACTERS, UserFile
+
+NAME_COLUMNS = ("name", "operation", "kernel name", "range")
+# The headers that matter, with columns in any order: summaries by time and size, and the trace.
+_HEADER = re.compile(
+    r"""^(?=.{0,600}\b(?:name|operation|range)\b)
+        (?:(?=.*\btotal\ time\b)(?=.*\b(?:instances|count|operations|calls)\b)(?=.*time\s*\(%\))
+          |(?=.*\btotal\b)(?=.*\b(?:count|operations)\b)(?=.*\b(?:avg|average)\b)(?!.*time)
+          |(?=.*\bstart\b)(?=.*\bduration\b)(?=.*\b(?:grdx|strm)\b))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LONGEST_HEADER = 2000
+_NUMBER = re.compile(r"\d\d\d")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+_RULE = re.compile(r"[-+|:= ]*--[-+|:= ]*")
+_NEXT_REPORT = re.compile(r"\W*(Processing |Generating |Running |Using |Exporting |SKIPPED|\d+/\d+\] )")
+_TITLE = re.compile(r"Statistics|Summary|Trace|Executing '|reports/\w+")
+
+
+@dataclass
+class StatsTable:
+    title: str  # the nearest line above that names a report, if any
+    header: list[str]
+    rows: list[tuple[int, list[str]]] = field(default_factory=list)  # with their lines
+    delimiter: str | None = None  # none where columns are aligned for a terminal
+
+    @cached_property
+    def name_column(self) -> int:
+        return next((at for at, name in enumerate(self.header) if name.lower() in NAME_COLUMNS), 0)
+
+
+def has_table(text: str) -> bool:
+    return any(map(_is_header, text.splitlines()))
+
+
+def read_tables(file: UserFile) -> Iterator[StatsTable]:
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    table: StatsTable | None = None
+    cut: Callable[[str], list[str]] = str.split
+    title = ""
+    for number, line in enumerate(file.lines(), 1):
+        text = line.rstrip("\n").replace("\u00a0", " ")  # as a web page pastes spaces
+        cells = cut(text) if table else []
+        if _is_header(text):
+            if table:
+                yield table
+            cut, delimiter = _cutter(text)
+            table, title = StatsTable(title, cut(text), delimiter=delimiter), ""
+        elif table and not table.rows and _RULE.fullmatch(text) and "|" not in text and "+" not in text:
+            cut = _column_cutter(text, len(table.header))
+        elif not text.strip(' \t,;"') or _RULE.fullmatch(text):
+            continue
+        elif table and _is_row(cells, table):
+            _check_whole(file, table, cells, line, number)
+            table.rows.append((number, cells))
+        elif _TITLE.search(text) or _NEXT_REPORT.match(text) or _is_other_header(cells):
+            # Anything else is the program's own output, a comment or a total, and the table may go on.
+            if table and table.rows:
+                yield table
+            table, title = None, text
+    if table:
+        yield table
+
+
+def _is_header(line: str) -> bool:
+    text = line.strip()
+    # No header holds a number, which rules out nearly every line at once.
+    return len(text) < _LONGEST_HEADER and not _NUMBER.search(text) and _HEADER.match(text) is not None
+
+
+def _is_other_header(cells: list[str]) -> bool:
+    """Of a report that ado does not read. Under `--quiet`, no title comes before it."""
+    return sum(map(bool, cells)) >= 4 and not any(cell and is_number(cell) for cell in cells)
+
+
+def _is_row(cells: list[str], table: StatsTable) -> bool:
+    """Not a program's own line, which may start with a number too, nor a total that someone added."""
+    name = cells[table.name_column : table.name_column + 1]
+    if not any(name) and any(_TOTAL.fullmatch(cell) for cell in cells):
+        return False
+    numbers = islice((cell for cell in cells if cell and is_number(cell)), 2)
+    return len(list(numbers)) >= min(2, len(cells))
+
+
+def _check_whole(file: UserFile, table: StatsTable, cells: list[str], line: str, number: int) -> None:
+    columns = max(index for index, name in enumerate(table.header) if name) + 1
+    is_short = len(cells) < columns or (table.delimiter and line.count('"') % 2)
+    if is_short or not (cells[table.name_column] or "Range" in table.header):
+        fault = "the row has fewer cells than the header" if is_short else "the row has no name"
+        raise file.error(fault if line.endswith("\n") else "the file is cut off", number)
+    if any(cells[len(table.header) :]):
+        raise file.error("the row has more cells than the header", number)
+
+
+def _cutter(header: str) -> tuple[Callable[[str], list[str]], str | None]:
+    """How to cut the lines under this header into cells, and their delimiter."""
+    if header.lstrip().startswith("|"):
+        count = header.count("|") - 1
+        return lambda line: [cell.strip() for cell in line.strip().strip("|").split("|", count - 1)], None
+    delimiter = max(",;\t|", key=header.count)
+    if header.count(delimiter) >= 2:
+        return lambda line: [cell.strip() for cell in split(line, delimiter)], delimiter
+    return lambda line: re.split(r"\s{2,}", line.strip()), None
+
+
+def _column_cutter(rule: str, columns: int) -> Callable[[str], list[str]]:
+    """Cut at the rule's dashes, which keeps empty cells, unless pasting has shifted the line."""
+    starts = [dashes.start() for dashes in re.finditer(r"^\s*-+|-+", rule)]
+    ends: list[int | None] = [*starts[1:], None]
+
+    def cut(line: str) -> list[str]:
+        if len(starts) == columns and all(not line[start - 1 : start].strip() for start in starts[1:]):
+            return [line[start:end].strip() for start, end in zip(starts, ends, strict=True)]
+        return re.split(r"\s{2,}", line.strip(), maxsplit=columns - 1)
+
+    return cut

@@ -1,0 +1,108 @@
+"""Find nsys, record a program with it, and export its reports."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ado.system.errors import InputError
+from ado.system.recording import run_recorder
+
+INSTALL_HINT = (
+    "install Nsight Systems (conda-forge's nsight-compute package holds it too) and put nsys on PATH"
+)
+_EXPORT_TIMEOUT_S = 3600
+_VERSION = re.compile(r"Nsight Systems version (\d+(?:\.\d+)*)")
+_INSIDE_NSIGHT_COMPUTE = "host/target-linux-*/nsys"
+
+
+@dataclass(frozen=True)
+class Nsys:
+    path: Path
+    version: str
+
+    def profile_command(self, command: Sequence[str], report: Path, flags: Sequence[str] = ()) -> list[str]:
+        """CPU sampling is off: it needs privileges, and slows the host, which widens the gaps."""
+        ours = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none"}
+        if tuple(map(int, self.version.split("."))) >= (2022, 4):
+            ours["--cuda-graph-trace"] = "node"  # or a graph's kernels stay hidden
+        short = {"-t": "--trace", "-s": "--sample"}
+        given = {short.get(flag[:2], flag.partition("=")[0]) for flag in flags}
+        defaults = [f"{flag}={value}" for flag, value in ours.items() if flag not in given]
+        # nsys expands % in the name of its output.
+        output = str(report).replace("%", "%%")
+        return [str(self.path), "profile", *defaults, *flags, f"--output={output}", *command]
+
+    def profile(
+        self, command: Sequence[str], folder: Path, flags: Sequence[str] = ()
+    ) -> tuple[Path, int | None]:
+        """The report, and the program's exit status unless a Ctrl-C ended the recording."""
+        argv = self.profile_command(command, folder / "report", flags)
+        status = run_recorder(argv)
+        report = next((path for path in folder.iterdir() if path.suffix in (".nsys-rep", ".qdrep")), None)
+        if report is None:
+            raise InputError("nsys wrote no report; its message is above")
+        return report, status
+
+    def export(self, report: Path, database: Path) -> None:
+        """Raise `InputError` with nsys's reason, which does not name the report."""
+        argv = [str(self.path), "export", "--type=sqlite", f"--output={database}", str(report)]
+        try:
+            done = _run(argv, _EXPORT_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            raise InputError(f"nsys export did not finish in {_EXPORT_TIMEOUT_S} s") from None
+        if done.returncode or not database.exists():
+            lines = [line.strip() for line in done.stdout.splitlines() if line.strip()]
+            errors = [line for line in lines if re.search(r"error|fail|invalid|version", line, re.I)]
+            said = (errors or lines or [f"status {done.returncode}"])[0][:200]
+            raise InputError(
+                f"nsys {self.version} cannot export it: it is cut off, damaged or from a newer nsys ({said})"
+            )
+
+
+def find_nsys(path: str | None = None) -> Nsys:
+    """The given one, else the one on PATH, else one in the usual folders of the toolkit and of ncu."""
+    for candidate in [Path(shutil.which(path) or path)] if path else _candidates():
+        try:
+            found = _VERSION.search(_run([str(candidate), "--version"], 60).stdout)
+        except (OSError, subprocess.TimeoutExpired):
+            continue
+        if found:
+            return Nsys(candidate.absolute(), found[1])
+    raise InputError(f"'{path}' is not a working nsys" if path else f"nsys was not found; {INSTALL_HINT}")
+
+
+def _candidates() -> Iterator[Path]:
+    if on_path := shutil.which("nsys"):
+        yield Path(on_path)
+    prefixes = [Path(value) for name in ("CUDA_HOME", "CONDA_PREFIX") if (value := os.environ.get(name))]
+    if ncu := shutil.which("ncu"):
+        folder = Path(ncu).resolve().parent
+        yield from folder.glob(_INSIDE_NSIGHT_COMPUTE)
+        prefixes += [folder.parent, Path(ncu).parent.parent]
+    patterns = (
+        "bin/nsys",
+        "nsight-systems*/bin/nsys",
+        "nsight-systems*/*/bin/nsys",
+        f"nsight-compute*/{_INSIDE_NSIGHT_COMPUTE}",
+        f"nsight-compute*/*/{_INSIDE_NSIGHT_COMPUTE}",
+    )
+    for prefix in (*prefixes, Path("/usr/local/cuda"), Path("/opt/nvidia")):
+        for pattern in patterns:
+            yield from sorted(prefix.glob(pattern), reverse=True)  # the newest reads every older report
+
+
+def _run(argv: list[str], timeout_s: float) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=timeout_s,
+        check=False,
+    )
