@@ -59,7 +59,8 @@ def write_export(path: Path, kernels: int) -> None:
 # Each prints the seconds from the file to the result, with its imports done and no pictures.
 _TIMED = "import sys, time\n{}\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
 _OURS = _TIMED.format(
-    "from ado.importing import files as importing, torch as import_torch\nfrom ado.timeline import run as timelines\n"
+    "from ado.importing import files as importing, torch as import_torch\n"
+    "from ado.timeline import run as timelines\n"
     "timelines.timeline_picture = timelines.pareto_chart = lambda *_: b''",
     "importing.read_records('traces/rank0.json.gz')",
 )

@@ -13,7 +13,6 @@ from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
 from ado.config.request import Request
 from ado.loop.bench import Bench
-from ado.loop.rematch import interleave
 from ado.measure.timed import TimedRunner
 
 KERNEL = """
@@ -51,7 +50,7 @@ def main() -> None:
             verdicts: Counter[str] = Counter()
             pairs = 0
             for _ in range(trials):
-                rounds, _ = interleave(runner, usual.job, after.job, usual.settings.timing.rounds)
+                rounds, _ = runner.alternate(usual.job, after.job, usual.settings.timing.rounds)
                 verdicts[judge_samples(paired_speedup(rounds), paired=True)] += 1
                 pairs += len(rounds)
             print(

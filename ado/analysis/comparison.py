@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ado.analysis.statistics import CONFIDENCE, paired_speedup, unpaired_speedup
+from ado.analysis.statistics import CONFIDENCE, Alternation, Round, paired_speedup, unpaired_speedup
 from ado.analysis.verdict import LEAST_CHANGE, judge_samples, judge_values
 from ado.model.metrics import TIME_METRICS, Metrics, Reading
 from ado.model.profile import Profile
@@ -10,29 +10,22 @@ from ado.model.record import Change, Comparison, Expectation, RunRecord
 from ado.system.errors import InputError
 from ado.system.units import format_metric, format_size, format_speedup
 
-Round = tuple[list[float], list[float]]
-
 _COUNTER_MOVED = 0.1
 _KERNEL_METRICS = ("timeline.kernel_us", "launch.count")
 
 
 def compare(
-    before: RunRecord,
-    after: RunRecord,
-    force: bool = False,
-    rounds: Sequence[Round] = (),
-    disturbances: Sequence[str] | None = None,
+    before: RunRecord, after: RunRecord, force: bool = False, fresh: Alternation | None = None
 ) -> Comparison:
-    """`rounds` are fresh samples of both sides. With their `disturbances`, they replace the runs' own."""
+    """`fresh` samples of both sides replace the runs' own."""
     unlike = mismatches(before, after)
     if unlike and not force:
         raise InputError(f"the runs differ in {' and in '.join(unlike)}; to compare them anyway, use --force")
-    comparison = _verdict(before, after, rounds)
+    comparison = _verdict(before, after, fresh.rounds if fresh else ())
     comparison.warnings += [f"The runs differ in {what}." for what in unlike] + _other_differences(
         before, after
     )
-    if disturbances is None:
-        disturbances = before.profile.disturbances + after.profile.disturbances
+    disturbances = fresh.disturbances if fresh else before.profile.disturbances + after.profile.disturbances
     if disturbances and comparison.metric == "time.p50_us":
         comparison.verdict = "inconclusive"
         comparison.warnings += dict.fromkeys(disturbances)

@@ -14,6 +14,14 @@ CONFIDENCE = 0.995
 _STRETCH = 10  # samples
 
 Samples = Sequence[float]
+Round = tuple[list[float], list[float]]  # both sides' samples, taken back to back
+
+
+class Alternation(NamedTuple):
+    """Two variants, timed in turn."""
+
+    rounds: list[Round]
+    disturbances: list[str]
 
 
 class Estimate(NamedTuple):

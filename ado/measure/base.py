@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from ado.analysis.statistics import Alternation
 from ado.hardware.device import Device
 from ado.model.job import Job, Target
 from ado.model.profile import Profile
@@ -42,6 +43,18 @@ class Runner(ABC):
     def inspect(self, job: Job, measurement: Measurement) -> Measurement:
         """Add what a slower, separate execution can tell. A failure here is a warning, not a failed run."""
         return measurement
+
+    def expect(self, timed: Sequence[Job], inspected: Sequence[Job] = ()) -> None:
+        """A hint that these jobs may come next, so that work for them can start now. It returns at once."""
+        return
+
+    def alternate(self, before: Job, after: Job, most: int) -> Alternation | None:
+        """Time both in turn until the verdict is clear or `most` rounds are spent. None without a clock."""
+        return None
+
+    def close(self) -> None:
+        """End the processes that this runner keeps."""
+        return
 
     def versions(self) -> dict[str, str]:
         """Of the drivers and tools that the results depend on, beyond Python packages."""

@@ -9,7 +9,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from ado.analysis.statistics import summarize
+from ado.analysis.statistics import Alternation, Round, paired_speedup, quietest_stretch, summarize
+from ado.analysis.verdict import is_settled
 from ado.measure.base import Measurement, Runner
 from ado.measure.checking import Checker
 from ado.measure.data import HostData, make_data
@@ -63,6 +64,21 @@ class TimedRunner(Runner):
                     profile.metrics.put("time.discarded", total, "measured")
         summarize(profile, wanted=timing.samples)
         return Measurement(profile)
+
+    def alternate(self, before: Job, after: Job, most: int) -> Alternation:
+        rounds: list[Round] = []
+        disturbances: list[str] = []
+        with self.exclusive():
+            while len(rounds) < most:
+                # Swapping the order cancels any edge that going first or second gives.
+                order = 1 if len(rounds) % 2 == 0 else -1
+                old, new = [self.resample(job) for job in (before, after)[::order]][::order]
+                rounds.append((quietest_stretch(old.samples_us[0]), quietest_stretch(new.samples_us[0])))
+                disturbances += old.disturbances + new.disturbances
+                is_look = len(rounds) % 5 == 0
+                if is_look and is_settled(paired_speedup(rounds), late=2 * len(rounds) >= most):
+                    break
+        return Alternation(rounds, disturbances)
 
     def resample(self, job: Job) -> Profile:
         """A short timing in one fresh process, for one side of an interleaved comparison.

@@ -10,6 +10,8 @@ Origin = Literal["measured", "counted", "modelled", "declared"]
 
 MODEL_PREFIX = "model."
 
+# The kinds of time that come from samples, so that they can be measured again.
+TIMED_METRICS = ("time.p50_us",)
 # The kinds of time, best first. Two runs are compared on one kind that both have.
 TIME_METRICS = ("time.p50_us", "profile.time_us", "model.time_us", "timeline.span_us", "timeline.kernel_us")
 
