@@ -17,7 +17,7 @@ from ado.ncu.driver import Ncu, NcuError, find_ncu
 from ado.system.errors import AdoError
 from ado.system.units import format_number
 from ado.timeline.nsys.tool import find_nsys
-from ado.toolchain import nvrtc
+from ado.toolchain import nvrtc, toolkit
 from ado.tracking.location import locate
 
 # What is missing costs a feature. What is broken makes commands fail.
@@ -40,7 +40,8 @@ def examine(ncu_path: str | None = None) -> list[Check]:
         found = Check("ncu", "ok", f"{ncu.version}, {ncu.path}")
     except NcuError as error:
         ncu, found = None, Check("ncu", "missing", error.cause, error.fix)
-    return [*checks, _compiler(gpus), found, _counters(ncu, gpus), _report_reader(), _nsys(), _store()]
+    compilers = [_compiler(gpus), _nvcc(), _cupy(), _cupti()]
+    return [*checks, *compilers, found, _counters(ncu, gpus), _report_reader(), _nsys(), _store()]
 
 
 def _gpus() -> tuple[list[PresentGpu], list[Check]]:
@@ -82,16 +83,46 @@ def _facts(present: PresentGpu) -> Iterator[str]:
 
 def _compiler(gpus: list[PresentGpu]) -> Check:
     try:
+        found = toolkit.find_toolkit()
         archs = [f"sm_{number}" for number in nvrtc.supported_archs()]
-        detail = f"{nvrtc.version()}, for {archs[0]} to {archs[-1]}"
     except AdoError as error:
         return _failed("nvrtc", "missing", error)
-    lacking = [gpu.device.gpu.arch for gpu in gpus if gpu.device.gpu and gpu.device.gpu.arch not in archs]
-    if lacking:
-        return Check(
-            "nvrtc", "broken", f"{detail}, and not {lacking[0]}", "install an NVRTC that knows this GPU"
-        )
-    return Check("nvrtc", "ok", detail)
+    detail = f"{nvrtc.version()}, for {archs[0]} to {archs[-1]}, {found.nvrtc}"
+    if found.ptxas:
+        detail += f"; ptxas {toolkit.release_of(found.ptxas)}, {found.ptxas}"
+    unknown = [gpu.device.gpu.arch for gpu in gpus if gpu.device.gpu and gpu.device.gpu.arch not in archs]
+    if unknown:
+        return Check("nvrtc", "broken", f"{detail}; no {unknown[0]}", "install an NVRTC that knows this GPU")
+    if gpus and not toolkit.driver_runs(found.major):
+        return _failed("nvrtc", "broken", toolkit.too_new(found))
+    if found.lacking:
+        detail += f"; no {', '.join(found.lacking)} of CUDA {found.major}"
+        return Check("nvrtc", "missing" if found.ptxas else "broken", detail, toolkit.INSTALL_HINT)
+    return Check("nvrtc", "ok", f"{detail}; headers in {', '.join(map(str, found.include_dirs))}")
+
+
+def _nvcc() -> Check:
+    if nvcc := toolkit.find_nvcc():
+        return Check("nvcc", "ok", f"{toolkit.release_of(nvcc)}, {nvcc}")
+    fix = "only sources with host code need it; install the CUDA toolkit, or put its nvcc on PATH"
+    return Check("nvcc", "missing", "nvcc was not found", fix)
+
+
+def _cupy() -> Check:
+    wheels = [f"{name} {version}" for name, version in toolkit.cupy_wheels().items()]
+    if len(wheels) > 1:
+        fix = "uninstall them all, then install one (docs/install.md)"
+        return Check("cupy", "broken", f"{' and '.join(wheels)} overwrite each other", fix)
+    if wheels:
+        return Check("cupy", "ok", wheels[0])
+    return Check("cupy", "missing", "runner=cuda needs CuPy, which is not installed", toolkit.INSTALL_HINT)
+
+
+def _cupti() -> Check:
+    major = toolkit.cuda_major()
+    if major and (library := toolkit.cupti_library(major)):
+        return Check("cupti", "ok", str(library))
+    return Check("cupti", "missing", "CUPTI was not found, so only events can time", toolkit.INSTALL_HINT)
 
 
 def _counters(ncu: Ncu | None, gpus: list[PresentGpu]) -> Check:
@@ -138,7 +169,7 @@ def _store() -> Check:
     return Check("store", "ok", f"{location}, with {audits} audit{'' if audits == 1 else 's'}")
 
 
-def _failed(name: str, status: Health, error: AdoError) -> Check:
+def _failed(name: str, status: Health, error: AdoError | str) -> Check:
     """ado's errors give the cause, and after a semicolon the fix."""
     cause, _, fix = str(error).partition("; ")
     return Check(name, status, cause, fix or None)

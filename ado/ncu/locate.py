@@ -1,18 +1,14 @@
 """Find ncu, which is often installed and not on the PATH."""
 
-import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 from ado.ncu.failures import NcuError
+from ado.toolchain.toolkit import ask_version, programs
 
 _INSTALL = "install Nsight Compute (in the CUDA toolkit, or conda-forge's nsight-compute), or set ncu.path"
-_USUAL_PLACES = ("usr/local/cuda/bin/ncu", "usr/local/cuda-*/bin/ncu", "opt/nvidia/nsight-compute/*/ncu")
 _VERSION = re.compile(r"^Version (\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
-_VERSION_TIMEOUT_S = 30
 
 
 def locate(path: str | None = None) -> tuple[Path, str]:
@@ -25,7 +21,7 @@ def locate(path: str | None = None) -> tuple[Path, str]:
         return Path(found).absolute(), _version(Path(found).absolute())
     # Another tool, npm-check-updates, also calls itself ncu.
     failure = NcuError("ncu is not installed", _INSTALL, True)
-    for candidate in _candidates():
+    for candidate in programs("ncu"):
         try:
             return candidate, _version(candidate)
         except NcuError as error:
@@ -33,31 +29,7 @@ def locate(path: str | None = None) -> tuple[Path, str]:
     raise failure
 
 
-def _candidates() -> Iterator[Path]:
-    prefixes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")))
-    folders = [*map(Path, os.get_exec_path()), *(Path(prefix, "bin") for prefix in prefixes)]
-    places = [folder / "ncu" for folder in folders]
-    for pattern in _USUAL_PLACES:
-        places += sorted(Path("/").glob(pattern), key=_numbers_in, reverse=True)
-    return (place.absolute() for place in dict.fromkeys(places) if shutil.which(place.absolute()))
-
-
-def _numbers_in(path: Path) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", str(path))]
-
-
 def _version(program: Path) -> str:
-    try:
-        result = subprocess.run(
-            [program, "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_VERSION_TIMEOUT_S,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise NcuError(f"{program} does not start ({error})", _INSTALL, True) from None
-    if not (found := _VERSION.search(result.stdout)):
+    if not (found := _VERSION.search(ask_version(program))):
         raise NcuError(f"{program} is not a working Nsight Compute", _INSTALL, True)
     return found[1]

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ado.model.expr import Value
 from ado.model.record import Environment
+from ado.toolchain.toolkit import cupy_wheels, find_toolkit, release_of
 
-_PACKAGES = ("ado-kernels", "numpy", "numba", "llvmlite", "cupy-cuda12x", "nvidia-cuda-nvrtc-cu12", "mlflow")
+_PACKAGES = ("ado-kernels", "numpy", "numba", "llvmlite", "mlflow")
 
 
 def capture(folder: Path, tools: Mapping[str, str]) -> Environment:
@@ -19,7 +20,7 @@ def capture(folder: Path, tools: Mapping[str, str]) -> Environment:
     return Environment(
         host=platform.node(),
         platform=platform.platform(),
-        versions={**_versions(), **tools},
+        versions={**_versions(), **(_cuda_versions() if "nvrtc" in tools else {}), **tools},
         git=_git(folder),
     )
 
@@ -30,7 +31,14 @@ def _versions() -> dict[str, str]:
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
             found[package] = version(package)
-    return found
+    return found | cupy_wheels()
+
+
+def _cuda_versions() -> dict[str, str]:
+    """Of the tools that compile, which need not be the only ones installed."""
+    toolkit = find_toolkit()
+    wheel = {toolkit.wheel: toolkit.release} if toolkit.wheel else {}
+    return wheel | ({"ptxas": release_of(toolkit.ptxas)} if toolkit.ptxas else {})
 
 
 def _git(folder: Path) -> dict[str, Value]:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ado.system.cache import cache_dir, write_atomically
 from ado.system.errors import Skipped
-from ado.toolchain import numba_cuda, nvcc, nvrtc, ptx, ptxas
+from ado.toolchain import numba_cuda, nvcc, ptx
 from ado.toolchain.archs import runs_on
 from ado.toolchain.entries import match_by_name, missing_entry
 from ado.toolchain.errors import CompileError, compile_error, diagnostics
@@ -21,6 +21,7 @@ from ado.toolchain.flags import Flags, sort_flags
 from ado.toolchain.frontend import Translation, translate
 from ado.toolchain.includes import absolute, has_computed_include, local_texts, read_source
 from ado.toolchain.program import Kernel, Program, Request, Resources
+from ado.toolchain.toolkit import find_nvcc, find_toolkit
 
 
 def build(request: Request) -> Program:
@@ -42,7 +43,7 @@ def _inputs(request: Request) -> tuple[Flags, dict[Path, str], Path]:
     files = [(str(path), text) for path, text in texts.items()]
     if request.source.suffix == ".py":
         files += [(numba_cuda.version(), ""), *((str(path), read_source(path)) for path in request.imports)]
-    key = json.dumps([asdict(request), files, nvrtc.version(), _own_code()], default=str)
+    key = json.dumps([asdict(request), files, find_toolkit().fingerprint(), _own_code()], default=str)
     return flags, texts, cache_dir("toolchain") / f"{_digest(key.encode())}.json"
 
 
@@ -57,8 +58,12 @@ def _load(record: Path) -> Program | None:
         program = Program.model_validate_json(record.read_bytes())
     except (OSError, ValidationError):
         return None
-    if program.compiler.startswith("nvcc") and program.compiler != nvcc.version():
-        return None
+    # The key holds NVRTC and its ptxas. Whether another program was needed shows only after the build.
+    if program.compiler.startswith(("nvcc", "ptxas")):
+        is_source = program.source.suffix.lower() not in (".ptx", ".py")
+        tools = filter(None, [find_nvcc()]) if is_source else nvcc.assemblers()
+        if program.compiler not in map(nvcc.version_of, tools):
+            return None
     return program if program.ptx_path.exists() and program.cubin_path.exists() else None
 
 
@@ -101,7 +106,7 @@ def _from_ptx(source: Path, text: str, arch: str) -> Translation:
         raise CompileError(f"{source.name} is not PTX: it has no .target line")
     if not runs_on(target, arch):
         raise Skipped(f"{source.name} is PTX for {target}, and the device is {arch}")
-    return Translation(text, nvrtc.version().replace("NVRTC", "ptxas"))
+    return Translation(text, nvcc.version_of(next(nvcc.assemblers())))
 
 
 def _find_entries(
@@ -122,22 +127,22 @@ def _find_entries(
 def _assemble(
     request: Request, translation: Translation, symbols: list[str], flags: Flags, folder: Path
 ) -> tuple[bytes, dict[str, Resources]]:
-    tools = ["nvcc"] if translation.compiler.startswith("nvcc") else [ptxas.find(), *ptxas.find_others()]
+    tools = filter(None, [find_nvcc()]) if translation.compiler.startswith("nvcc") else nvcc.assemblers()
     # PTX for sm_90a assembles for nothing else.
     target = ptx.target(translation.ptx) or request.arch
     arch = target if target.endswith("a") else request.arch
-    for tool in tools:
+    for attempt, tool in enumerate(tools):
         try:
-            assembled = ptxas.assemble(translation.ptx, arch, symbols, flags.ptxas, folder, tool)
+            assembled = nvcc.assemble(translation.ptx, arch, symbols, flags.ptxas, folder, tool)
         except CompileError as error:
             if "Unsupported .version" not in (log := error.log):
                 raise _in_source_terms(error, request.source, translation.ptx) from None
         else:
-            if tool != tools[0]:
+            if attempt:
                 translation.compiler = nvcc.version_of(tool)
             return assembled
     advice = "put the nvcc of the toolkit that wrote it on PATH"
-    raise compile_error(log, f"{request.source.name}: its PTX is too new for every ptxas found; {advice}")
+    raise compile_error(log, f"{request.source.name}: its PTX is too new for every usable ptxas; {advice}")
 
 
 def _in_source_terms(error: CompileError, source: Path, text: str) -> CompileError:

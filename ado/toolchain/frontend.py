@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ado.toolchain import macros, nvcc, nvrtc
@@ -13,6 +14,7 @@ from ado.toolchain.flags import Flags
 from ado.toolchain.includes import absolute, without_comments
 from ado.toolchain.program import Request
 from ado.toolchain.shims import IMPLICIT_HEADERS, IMPLICIT_NAME
+from ado.toolchain.toolkit import find_nvcc
 
 _HOST_CODE = re.compile(r"\bint\s+main\s*\(|<<<")
 _HOST_ERROR = re.compile(
@@ -42,11 +44,11 @@ def translate(request: Request, texts: Mapping[Path, str], flags: Flags, folder:
     except CompileError as error:
         if (cause := _host_code(unit.code, error.log)) is None:
             raise
-        if nvcc.find() is None:
+        if (program := find_nvcc()) is None:
             raise compile_error(
                 error.log, f"{unit.source.name} {cause}, and {_WITHOUT_NVCC} ({error})"
             ) from None
-    return unit.compile(nvcc.to_ptx, nvcc.version() or "nvcc", flags.compiler)
+    return unit.compile(partial(nvcc.to_ptx, program), nvcc.version_of(program), flags.compiler)
 
 
 class _Unit:
@@ -121,5 +123,5 @@ def _host_code(code: str, log: str) -> str | None:
     match = _HOST_ERROR.search(log)
     if match and match["header"]:
         missing_local = f'"{match["header"]}"' in code
-        return None if missing_local and not nvcc.find() else f"includes <{match['header']}>"
+        return None if missing_local and not find_nvcc() else f"includes <{match['header']}>"
     return "holds host code" if match or _HOST_CODE.search(code) else None

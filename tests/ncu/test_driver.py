@@ -11,9 +11,10 @@ from support.ncu_reports import as_csv, launch, read, sample, wide_rows, write
 
 from ado.measure.cuda.presence import has_nvidia_device
 from ado.model.settings import NcuSettings
-from ado.ncu import hints, locate
+from ado.ncu import hints
 from ado.ncu.command import collecting, selecting
 from ado.ncu.driver import NcuError, Selection, find_ncu
+from ado.toolchain import toolkit
 
 PROGRAM = [sys.executable, "-S", "-c", "pass"]
 CHIPS = {
@@ -222,7 +223,7 @@ def test_a_hung_ncu_is_stopped(tmp_path):
 
 
 def test_ncu_is_found_off_the_path_and_past_an_impostor(tmp_path, monkeypatch):
-    monkeypatch.setattr(locate, "_USUAL_PLACES", ())
+    monkeypatch.setattr(toolkit, "_USUAL_PLACES", ())
     monkeypatch.setenv("PATH", str(tmp_path))
     for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)

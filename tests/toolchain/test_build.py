@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ado.system.errors import InputError, Skipped
-from ado.toolchain import nvcc, nvrtc, ptxas
+from ado.toolchain import frontend, nvrtc, toolkit
 from ado.toolchain.build import build
 from ado.toolchain.errors import CompileError
 from ado.toolchain.includes import local_files
@@ -111,7 +111,7 @@ def test_the_cache_follows_headers_macros_flags_and_the_compiler(monkeypatch):
     assert len(compiled) == 4
     header.write_text("#define VALUE (2.0f + STEP)")
     assert build(first).cubin_path != program.cubin_path
-    monkeypatch.setattr(nvrtc, "version", lambda: "NVRTC 99")
+    monkeypatch.setattr(toolkit.Toolkit, "fingerprint", lambda self: ["another ptxas"])
     build(first).cubin_path.unlink()
     assert build(first).cubin_path.exists() and len(compiled) == 7
 
@@ -215,7 +215,7 @@ def test_flags_reach_ptxas_and_spills_are_reported():
 
 
 def test_host_code_without_nvcc_names_the_cause(monkeypatch):
-    monkeypatch.setattr(nvcc, "find", lambda: None)
+    monkeypatch.setattr(frontend, "find_nvcc", lambda: None)
     with pytest.raises(CompileError, match=r"k\.cu includes <iostream>.*put nvcc on PATH"):
         build(request(WITH_MAIN, "fill<float>", macros={"N": 4}))
     with pytest.raises(CompileError, match=r'^k\.cu:1: .*open source file "gone\.h"'):
@@ -245,13 +245,17 @@ def test_a_toolkit_off_path_assembles_ptx_that_is_too_new(monkeypatch, variable)
     newer.write_text(f"""#!/bin/sh
         [ "$1" = --version ] && echo "Cuda compilation tools, release 99.0, V99.0.1" && exit
         echo {shlex.quote(from_the_future().replace(".version 9.9", own))} > unit.ptx
-        exec {shlex.quote(ptxas.find())} "$@"
+        exec {shlex.quote(str(toolkit.find_toolkit().ptxas))} "$@"
     """)
     newer.chmod(0o755)
     monkeypatch.setenv(variable, "toolkit")
+    monkeypatch.setattr(toolkit, "driver_major", lambda: None)
     program = build(request(from_the_future(), "plain", name="k.ptx"))
     assert program.compiler == "ptxas 99.0.1"
     assert program.kernels["plain"][0].resources.registers > 0
+    monkeypatch.delenv(variable)
+    with pytest.raises(CompileError, match="too new"):  # the cached build was that toolkit's
+        build(request(from_the_future(), "plain", name="k.ptx"))
 
 
 def test_ptx_newer_than_every_ptxas_names_the_way_out():

@@ -23,6 +23,7 @@ from ado.measure.launches.prepare import prepare
 from ado.model.job import Job
 from ado.model.profile import LaunchProfile, Profile
 from ado.model.settings import Settings
+from ado.toolchain.toolkit import load_for_cupy
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ class CudaExecution:
     def __init__(self, job: Job, data: HostData, gpu: PresentGpu, device: Device, settings: Settings) -> None:
         assert device.gpu
         self.job = job
+        load_for_cupy()
         self.prepared = prepare(job, device)
         sensors = Sensors(gpu.pci_bus_id)
         driver.select(gpu.index)

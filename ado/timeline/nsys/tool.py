@@ -1,22 +1,21 @@
 """Find nsys, record a program with it, and export its reports."""
 
-import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ado.system.errors import InputError
 from ado.system.recording import run_recorder
+from ado.toolchain.toolkit import ask_version, programs
 
 INSTALL_HINT = (
     "install Nsight Systems (conda-forge's nsight-compute package holds it too) and put nsys on PATH"
 )
 _EXPORT_TIMEOUT_S = 3600
 _VERSION = re.compile(r"Nsight Systems version (\d+(?:\.\d+)*)")
-_INSIDE_NSIGHT_COMPUTE = "host/target-linux-*/nsys"
 
 
 @dataclass(frozen=True)
@@ -65,34 +64,10 @@ class Nsys:
 
 def find_nsys(path: str | None = None) -> Nsys:
     """The given one, else the one on PATH, else one in the usual folders of the toolkit and of ncu."""
-    for candidate in [Path(shutil.which(path) or path)] if path else _candidates():
-        try:
-            found = _VERSION.search(_run([str(candidate), "--version"], 60).stdout)
-        except (OSError, subprocess.TimeoutExpired):
-            continue
-        if found:
+    for candidate in [Path(shutil.which(path) or path)] if path else programs("nsys"):
+        if found := _VERSION.search(ask_version(candidate)):
             return Nsys(candidate.absolute(), found[1])
     raise InputError(f"'{path}' is not a working nsys" if path else f"nsys was not found; {INSTALL_HINT}")
-
-
-def _candidates() -> Iterator[Path]:
-    if on_path := shutil.which("nsys"):
-        yield Path(on_path)
-    prefixes = [Path(value) for name in ("CUDA_HOME", "CONDA_PREFIX") if (value := os.environ.get(name))]
-    if ncu := shutil.which("ncu"):
-        folder = Path(ncu).resolve().parent
-        yield from folder.glob(_INSIDE_NSIGHT_COMPUTE)
-        prefixes += [folder.parent, Path(ncu).parent.parent]
-    patterns = (
-        "bin/nsys",
-        "nsight-systems*/bin/nsys",
-        "nsight-systems*/*/bin/nsys",
-        f"nsight-compute*/{_INSIDE_NSIGHT_COMPUTE}",
-        f"nsight-compute*/*/{_INSIDE_NSIGHT_COMPUTE}",
-    )
-    for prefix in (*prefixes, Path("/usr/local/cuda"), Path("/opt/nvidia")):
-        for pattern in patterns:
-            yield from sorted(prefix.glob(pattern), reverse=True)  # the newest reads every older report
 
 
 def _run(argv: list[str], timeout_s: float) -> subprocess.CompletedProcess[str]:
