@@ -25,6 +25,7 @@ from ado.model.record import RunRecord
 from ado.model.resolve import resolve
 from ado.model.settings import RunnerSettings, Settings
 from ado.model.spec import KernelSpec
+from ado.model.vocabulary import metric
 
 PAIRS = {
     "instructionMix": ("sobelDouble", "sobelFloat"),
@@ -56,7 +57,8 @@ class Case:
     def error(self, *names: str) -> float:
         """The largest relative difference among these metrics."""
         pairs = [
-            (self.emulated.metrics.find(name), self.report.profile.metrics.get(name) or 0) for name in names
+            (self.emulated.metrics.find(name), self.report.profile.metrics.get(name) or 0)
+            for name in map(metric, names)
         ]
         return max(abs((ours.value if ours else 0) - theirs) / max(1, theirs) for ours, theirs in pairs)
 

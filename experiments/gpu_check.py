@@ -20,11 +20,12 @@ from ado.measure.cuda.runner import CudaRunner
 from ado.measure.emulated.runner import EmulatorRunner
 from ado.model.job import Job
 from ado.model.metrics import Metrics
+from ado.model.vocabulary import Metric
 from ado.report.terminal import console
 from ado.system.errors import AdoError, Skipped
 from ado.system.units import format_metric
 
-COUNTERS = (
+COUNTERS: tuple[Metric, ...] = (
     "global.load.requests",
     "global.load.sectors",
     "global.store.sectors",

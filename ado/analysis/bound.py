@@ -3,6 +3,7 @@
 from ado.analysis.load import MEMORY_UNITS, SATURATED, Load
 from ado.analysis.rules.traffic import ideal_sectors
 from ado.model.profile import Bound
+from ado.model.vocabulary import Metric
 from ado.system.units import format_time
 
 _PACING = 0.6  # Nsight Compute calls a kernel latency-bound below this too
@@ -12,7 +13,7 @@ _TIED = 1.05
 # A full pipe of these is the problem's own work. A full L1 or integer pipe is the code's way of doing it.
 _USEFUL_UNITS = ("dram", "l2", "fp32", "fp64", "fp16", "tensor")
 # Without these, the rules that find wasted work had nothing to look at.
-_NEEDED_TO_STOP = ("unit.fp64_pct", "unit.dram_pct", "instructions.warp")
+_NEEDED_TO_STOP: tuple[Metric, ...] = ("unit.fp64_pct", "unit.dram_pct", "instructions.warp")
 
 
 def classify(load: Load) -> tuple[Bound, str]:

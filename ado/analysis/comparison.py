@@ -7,11 +7,12 @@ from ado.analysis.verdict import LEAST_CHANGE, judge_samples, judge_values
 from ado.model.metrics import TIME_METRICS, Metrics, Reading
 from ado.model.profile import Profile
 from ado.model.record import Change, Comparison, Expectation, RunRecord
+from ado.model.vocabulary import Metric
 from ado.system.errors import InputError
 from ado.system.units import format_metric, format_size, format_speedup
 
 _COUNTER_MOVED = 0.1
-_KERNEL_METRICS = ("timeline.kernel_us", "launch.count")
+_KERNEL_METRICS: tuple[Metric, ...] = ("timeline.kernel_us", "launch.count")
 
 
 def compare(
@@ -136,7 +137,7 @@ def _kernel_changes(before: Profile, after: Profile) -> list[Change]:
     """Kernel by kernel, the largest change first. A kernel that a trace lacks took no time in it."""
     old, new = ({launch.name: launch.metrics for launch in side.launches} for side in (before, after))
 
-    def pair(name: str, metric: str) -> Change:
+    def pair(name: str, metric: Metric) -> Change:
         first, second = (side.get(name, Metrics()).get(metric) or 0 for side in (old, new))
         return Change(metric=metric, origin="measured", before=first, after=second, kernel=name)
 

@@ -5,22 +5,28 @@ from dataclasses import dataclass
 
 from ado.model.metrics import Metrics
 from ado.model.record import Comparison, RunRecord
+from ado.model.vocabulary import Metric, metric
 from ado.system.units import format_metric, format_number, format_speedup
 
 # Each of these has a twin, NAME_ideal, which counts the same accesses at their best.
-_WASTE = {
+_WASTE: dict[Metric, str] = {
     "global.load.sectors": "Loads are less coalesced",
     "global.store.sectors": "Stores are less coalesced",
     "global.sectors": "Global accesses are less coalesced",
     "shared.wavefronts": "There are more bank conflicts",
 }
-_SPILLS = "launch.spill_bytes"
+_SPILLS: Metric = "launch.spill_bytes"
 # A profiler's counts, and those extrapolated from some blocks, are not exact.
 _SLACK = 1.02
 # Counts are exact and the model is not, so a small modelled gain excuses no waste.
 _LEAST_MODELLED_GAIN = 1.15
 
-GUARDED = (*_WASTE, *(f"{name}_ideal" for name in _WASTE), _SPILLS, "sample.blocks_pct")
+GUARDED: tuple[Metric, ...] = (
+    *_WASTE,
+    *(metric(f"{name}_ideal") for name in _WASTE),
+    _SPILLS,
+    "sample.blocks_pct",
+)
 
 
 @dataclass
@@ -69,13 +75,13 @@ def _new_waste(before: Metrics, after: Metrics) -> Iterator[str]:
         yield f"More registers spill: {_SPILLS} went from {values} ({after.origins[_SPILLS]})."
 
 
-def _against_ideal(metrics: Metrics, name: str) -> tuple[float, float] | None:
+def _against_ideal(metrics: Metrics, name: Metric) -> tuple[float, float] | None:
     """The count as a multiple of its ideal, and its excess over it."""
-    count, ideal = metrics.get(name), metrics.get(f"{name}_ideal")
+    count, ideal = metrics.get(name), metrics.get(metric(f"{name}_ideal"))
     if count is None or ideal is None:
         return None
     return (count / ideal, count - ideal) if count > ideal > 0 else (1.0, 0.0)
 
 
-def _is_exact(metrics: Metrics, name: str) -> bool:
+def _is_exact(metrics: Metrics, name: Metric) -> bool:
     return metrics.origins[name] == "counted" and (metrics.get("sample.blocks_pct") or 100) >= 100

@@ -10,8 +10,9 @@ from pathlib import PureWindowsPath
 from ado.analysis.time_model import sm_balance
 from ado.hardware.architectures import architecture
 from ado.hardware.device import TYPICAL_LAUNCH_US, Device
-from ado.model.metrics import MODEL_PREFIX, Metrics, Origin
+from ado.model.metrics import Metrics, Origin
 from ado.model.profile import LaunchProfile, Profile
+from ado.model.vocabulary import MODEL_PREFIX, Metric, metric
 from ado.system.units import format_metric
 
 UNIT_TITLES = {
@@ -34,6 +35,7 @@ UNIT_TITLES = {
 MEMORY_UNITS = ("dram", "l2", "atomic", "l1", "lsu", "memory")
 PIPES = ("issue", "lsu", "fp32", "fp64", "fp16", "alu", "xu", "tensor")
 SM_UNITS = (*PIPES, "l1", "sm")
+_GROUPS = {"memory": MEMORY_UNITS, "sm": PIPES}
 
 SATURATED = 0.8  # a unit this busy sets the pace
 _ATTAINABLE = 0.9  # the most that hiding latency gets out of a unit
@@ -68,36 +70,36 @@ class Load:
         # The share of the time that an empty kernel would take too.
         self.fixed = min(self.launch_us / self.time_us, 1 - self.peak, 0.99) if self.time_us else 0.0
 
-    def value(self, name: str) -> float | None:
+    def value(self, name: Metric) -> float | None:
         reading = self.metrics.find(name)
         return reading.value if reading else None
 
-    def total(self, *names: str) -> float:
+    def total(self, *names: Metric) -> float:
         """The sum of those that are known."""
         return total(self.metrics, *names)
 
-    def fact(self, name: str) -> float | None:
+    def fact(self, name: Metric) -> float | None:
         """Something about the device or the problem, which a profile may give once for all launches."""
         reading = self.metrics.find(name) or self.profile.metrics.find(name)
         return reading.value if reading else None
 
-    def key(self, name: str) -> str:
+    def key(self, name: Metric) -> str:
         """The name under which the profile holds a metric."""
         reading = self.metrics.find(name)
         return reading.name if reading else name
 
-    def origin(self, name: str) -> Origin | None:
+    def origin(self, name: Metric) -> Origin | None:
         return self.metrics.origins.get(self.key(name))
 
-    def label(self, *names: str) -> str:
+    def label(self, *names: Metric) -> str:
         return " (modelled)" if any(self.key(name).startswith(MODEL_PREFIX) for name in names) else ""
 
-    def show(self, name: str) -> str:
+    def show(self, name: Metric) -> str:
         return format_metric(name, self.total(name)) + self.label(name)
 
     def busy(self, unit: str) -> str:
         """A clause such as "DRAM is 88% busy"."""
-        name = f"sol.{unit}_pct" if unit in ("sm", "memory") else f"unit.{unit}_pct"
+        name = _share_of(unit)
         share = 100 * self.units[unit]
         if unit in SM_UNITS and self.balance < SATURATED:
             return f"{UNIT_TITLES[unit]} is {share:.0f}% busy on the fullest SMs{self.label(name)}"
@@ -109,8 +111,10 @@ class Load:
 
     def traffic(self, level: str) -> float | None:
         """The bytes that DRAM or L2 moved. Sparse reports give only a rate."""
-        gbps = self.value(f"{level}.gbps")
-        return self.value(f"{level}.bytes") or (gbps * 1e3 * self.time_us if gbps and self.time_us else None)
+        gbps = self.value("dram.gbps") if level == "dram" else None
+        return self.value(metric(f"{level}.bytes")) or (
+            gbps * 1e3 * self.time_us if gbps and self.time_us else None
+        )
 
     def _roof(self, precision: str) -> float | None:
         roofs = (self.profile.roofs, self.device.roofs if self.device else None)
@@ -147,15 +151,19 @@ class Load:
         return Gain(1 / (self.fixed + remaining), next_unit if capped else None, scales)
 
     def _reported_units(self) -> dict[str, float]:
-        known = {unit: self.value(f"unit.{unit}_pct") for unit in UNIT_TITLES}
+        known = {unit: self.value(_share_of(unit)) for unit in UNIT_TITLES if unit not in _GROUPS}
         units = {unit: pct / 100 for unit, pct in known.items() if pct is not None}
-        for group, members in (("memory", MEMORY_UNITS), ("sm", PIPES)):
+        for group, members in _GROUPS.items():
             explained = max((units[unit] for unit in members if unit in units), default=-1.0)
-            pct = self.value(f"sol.{group}_pct")
+            pct = self.value(_share_of(group))
             if pct is not None and pct / 100 > explained + _UNEXPLAINED:
                 units[group] = pct / 100
         return units
 
 
-def total(metrics: Metrics, *names: str) -> float:
+def total(metrics: Metrics, *names: Metric) -> float:
     return sum(reading.value for name in names if (reading := metrics.find(name)))
+
+
+def _share_of(unit: str) -> Metric:
+    return metric(f"sol.{unit}_pct" if unit in _GROUPS else f"unit.{unit}_pct")

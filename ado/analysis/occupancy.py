@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP, Architecture
 from ado.hardware.device import Gpu
 from ado.model.metrics import Metrics
+from ado.model.vocabulary import Metric, metric
 
 _REGISTER_GRANULARITY = 256  # per warp
 _MAX_REGISTERS = 256
@@ -55,7 +56,7 @@ def best_block(facts: Architecture, registers: int, shared_bytes: int) -> int | 
 def launch_metrics(gpu: Gpu, blocks: int, threads: int, registers: int, shared_bytes: int) -> Metrics:
     """All of `launch.*` and `occupancy.*` that follows from a launch's shape and resources."""
     fit = occupancy(gpu.architecture, threads, registers, shared_bytes)
-    values = {
+    values: dict[Metric, float | None] = {
         "launch.blocks": blocks,
         "launch.threads": threads,
         "launch.registers": registers,
@@ -63,7 +64,7 @@ def launch_metrics(gpu: Gpu, blocks: int, threads: int, registers: int, shared_b
         "launch.waves": blocks / (fit.blocks * gpu.sms) if fit.blocks else None,
         "occupancy.theoretical_pct": fit.pct,
         "occupancy.best_block": best_block(gpu.architecture, registers, shared_bytes),
-        **{f"occupancy.limit.{resource}": limit for resource, limit in fit.limits.items()},
+        **{metric(f"occupancy.limit.{resource}"): limit for resource, limit in fit.limits.items()},
     }
     metrics = Metrics()
     for name, value in values.items():

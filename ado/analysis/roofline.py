@@ -5,6 +5,7 @@ from typing import Literal
 
 from ado.model.metrics import Origin, Reading
 from ado.model.profile import Profile
+from ado.model.vocabulary import Metric, metric
 from ado.system.units import format_bytes
 
 NEAR_ROOF_PCT = 80.0
@@ -62,7 +63,7 @@ def is_above_roof(pct_of_roof: float) -> bool:
 
 def flops_of(profile: Profile) -> Reading | None:
     """Declared FLOPs come first, so that doing needless work never looks like progress."""
-    return profile.metrics.find("work.flops", f"flops.{profile.precision}", "compute.flops")
+    return profile.metrics.find("work.flops", metric(f"flops.{profile.precision}"), "compute.flops")
 
 
 def memory_level(profile: Profile) -> str:
@@ -72,7 +73,7 @@ def memory_level(profile: Profile) -> str:
 
 
 def bytes_of(profile: Profile) -> Reading | None:
-    names = ("dram.bytes", "work.bytes") if memory_level(profile) == "dram" else ("work.bytes",)
+    names: list[Metric] = ["dram.bytes", "work.bytes"] if memory_level(profile) == "dram" else ["work.bytes"]
     return next((found for name in names if (found := profile.metrics.find(name)) and found.value > 0), None)
 
 

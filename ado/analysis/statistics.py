@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ado.model.profile import Profile
+from ado.model.vocabulary import metric
 
 NOISY_CV = 0.05
 ENOUGH_SAMPLES = 100
@@ -33,7 +34,7 @@ def summarize(profile: Profile, wanted: int) -> None:
     """Derive the `time.*` metrics from the raw samples, and flag those that deserve doubt."""
     samples = np.concatenate(profile.samples_us)
     for percentile in (50, 90, 99):
-        profile.metrics.put(f"time.p{percentile}_us", np.percentile(samples, percentile), "measured")
+        profile.metrics.put(metric(f"time.p{percentile}_us"), np.percentile(samples, percentile), "measured")
     profile.metrics.put("time.samples", samples.size, "measured")
     profile.metrics.put("time.processes", len(profile.samples_us), "measured")
     if samples.size > 1:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ado.hardware.architectures import WARP
 from ado.hardware.device import Device, Gpu
 from ado.model.metrics import Metrics
+from ado.model.vocabulary import metric
 
 # An SM's port to L2, in bytes per cycle.
 _PORT_READ = 64
@@ -57,7 +58,7 @@ def model_time(demand: Demand, device: Device) -> Metrics:
     metrics = Metrics()
     metrics.put("time_us", total / gpu.clock_mhz, "modelled")
     for unit, busy in (on_sm | shared).items():
-        metrics.put(f"unit.{unit}_pct", 100 * busy / total, "modelled")
+        metrics.put(metric(f"unit.{unit}_pct"), 100 * busy / total, "modelled")
     return metrics
 
 

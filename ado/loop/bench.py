@@ -16,6 +16,7 @@ from ado.measure.registry import make_runner
 from ado.measure.sources import code_files
 from ado.model.profile import Profile
 from ado.model.record import RunRecord
+from ado.model.vocabulary import metric
 from ado.report.annotated import annotated_source
 from ado.results import environment, snapshot
 from ado.system.errors import InputError, Skipped, VariantError
@@ -130,8 +131,8 @@ def _declare(profile: Profile, point: Point, device: Device) -> None:
     profile.precision, profile.cache = job.precision, point.settings.cache
     declared = {"work.flops": job.flops, "work.bytes": job.bytes, "work.footprint_bytes": job.footprint}
     for name, value in (declared | {"launch.count": len(job.launches) or None}).items():
-        if profile.metrics.find(name) is None:
-            profile.metrics.put(name, value, "declared")
+        if profile.metrics.find(metric(name)) is None:
+            profile.metrics.put(metric(name), value, "declared")
     if profile.cache == "hot" and job.footprint <= device.cache_bytes:
         # The data may sit in an inner cache too, so the ceiling is the innermost one that could hold it.
         levels = profile.details.get("cache_bytes") or {"l2": device.cache_bytes}

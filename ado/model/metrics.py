@@ -5,19 +5,24 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ado.model.base import Stored
+from ado.model.vocabulary import MODEL_PREFIX, Key, Metric
 
 Origin = Literal["measured", "counted", "modelled", "declared"]
 
-MODEL_PREFIX = "model."
-
 # The kinds of time that come from samples, so that they can be measured again.
-TIMED_METRICS = ("time.p50_us",)
+TIMED_METRICS: tuple[Metric, ...] = ("time.p50_us",)
 # The kinds of time, best first. Two runs are compared on one kind that both have.
-TIME_METRICS = ("time.p50_us", "profile.time_us", "model.time_us", "timeline.span_us", "timeline.kernel_us")
+TIME_METRICS: tuple[Metric, ...] = (
+    "time.p50_us",
+    "profile.time_us",
+    "model.time_us",
+    "timeline.span_us",
+    "timeline.kernel_us",
+)
 
 
 class Reading(NamedTuple):
-    name: str
+    name: Metric
     value: float
     origin: Origin
 
@@ -26,22 +31,22 @@ class Metrics(Stored):
     values: dict[str, int | float] = {}
     origins: dict[str, Origin] = {}
 
-    def put(self, name: str, value: float | None, origin: Origin) -> None:
+    def put(self, name: Metric, value: float | None, origin: Origin) -> None:
         """A modelled value is filed under `model.`, so that it never shares a column with a measurement."""
         if value is None or not math.isfinite(value):
             return
         if origin == "modelled" and not name.startswith(MODEL_PREFIX):
-            name = MODEL_PREFIX + name
+            name = Key(MODEL_PREFIX + name)
         self.values[name] = value if isinstance(value, int) else float(value)
         self.origins[name] = origin
 
-    def get(self, name: str) -> float | None:
+    def get(self, name: Metric) -> float | None:
         return self.values.get(name)
 
-    def find(self, *names: str) -> Reading | None:
+    def find(self, *names: Metric) -> Reading | None:
         """The first of these that is known, where a modelled value stands in for a missing real one."""
         for name in names:
-            for key in (name, MODEL_PREFIX + name):
+            for key in (name, Key(MODEL_PREFIX + name)):
                 if key in self.values:
                     return Reading(key, self.values[key], self.origins[key])
         return None
@@ -50,7 +55,7 @@ class Metrics(Stored):
         return self.find(*TIME_METRICS)
 
     def readings(self) -> Iterator[Reading]:
-        return (Reading(name, value, self.origins[name]) for name, value in self.values.items())
+        return (Reading(Key(name), value, self.origins[name]) for name, value in self.values.items())
 
     def update(self, other: "Metrics") -> None:
         self.values |= other.values

@@ -1,103 +1,79 @@
-"""Every metric's name and meaning, shared by the runners, the readers and the rules.
+"""Every metric's name, as a type: a misspelt one fails mypy, and so cannot silence a rule.
 
-A modelled value has the same name behind `model.`. A `*` stands for one part of a name.
+docs/findings.md gives their meanings. A modelled value has the same name behind `model.`.
 """
 
-from fnmatch import fnmatchcase
+from typing import Literal, NewType, get_args
 
-from ado.model.metrics import MODEL_PREFIX
+MODEL_PREFIX = "model."
 
-MEANINGS = {
-    "time.p50_us": "median time of the whole sequence",
-    "time.p90_us": "90th percentile of that time",
-    "time.p99_us": "99th percentile of that time",
-    "time.wall_us": "median wait of a caller on the host, with the cost of launching (cuda runner)",
-    "time.cv": "standard deviation of the samples over their mean",
-    "time.samples": "number of samples",
-    "time.processes": "number of processes that the samples come from",
-    "time.discarded": "samples dropped because the GPU was throttled",
-    "time_us": "as `model.time_us` only: the time model's estimate",
-    "profile.time_us": "duration according to ncu",
-    "profile.launches": "launches of this kernel and shape in the report; the run describes the median one",
-    "profile.total_us": "duration of those launches together",
-    "profile.min_us": "duration of the shortest of them",
-    "profile.max_us": "duration of the longest of them",
-    "convert.time_us": "untimed conversion of the inputs to the variant's dtypes and layout",
-    "transfer.*_us": "time to copy the inputs to the device (h2d) or the outputs back (d2h)",
-    "transfer.*_bytes": "bytes in those copies",
-    "check.max_error": "largest difference from the reference",
-    "check.tolerance_used_pct": "the worst element's error as a share of what it may have",
-    "work.flops": "FLOPs that the problem needs",
-    "work.bytes": "bytes that any correct code moves",
-    "work.footprint_bytes": "bytes of all buffers, or distinct bytes touched",
-    "global.load.requests": "warp-level global loads",
-    "global.load.sectors": "32-byte sectors that they touch",
-    "global.load.sectors_ideal": "sectors that they would touch if coalesced",
-    "global.store.requests": "warp-level global stores",
-    "global.store.sectors": "32-byte sectors that they touch",
-    "global.store.sectors_ideal": "sectors that they would touch if coalesced",
-    "global.sectors": "sectors of all global accesses, where a report does not split loads from stores",
-    "global.sectors_ideal": "sectors that they would touch if coalesced",
-    "local.*.requests": "warp-level loads or stores of local memory",
-    "local.*.sectors": "32-byte sectors that they touch",
-    "shared.requests": "warp-level shared-memory accesses",
-    "shared.wavefronts": "passes through the shared-memory banks",
-    "shared.wavefronts_ideal": "passes with no bank conflicts",
-    "atomics.*.requests": "warp-level atomics on global or shared memory",
-    "atomics.*.conflicts": "threads whose atomic has the same address as an earlier one of their warp",
-    "atomics.global.hottest": "atomics on the most contended address, which run one after another",
-    "dram.bytes": "DRAM traffic, read and written",
-    "dram.read_bytes": "DRAM traffic, read",
-    "dram.write_bytes": "DRAM traffic, written",
-    "dram.gbps": "DRAM traffic over time",
-    "l2.bytes": "traffic between L2 and the SMs",
-    "l1.bytes": "global and local traffic between L1 and the registers",
-    "l1.lines": "tag look-ups: the distinct 128-byte lines of each global or local request",
-    "l1.hit_pct": "L1 sector hit rate",
-    "l2.hit_pct": "L2 sector hit rate",
-    "compute.flops": "FLOPs executed, on every pipe",
-    "flops.*": "FLOPs executed at one precision, named as a device's roofs are",
-    "compute.tflops": "FLOPs over time: those that the problem needs where they are declared",
-    "sol.sm_pct": "the busiest compute unit's share of its peak",
-    "sol.memory_pct": "the busiest memory unit's share of its peak",
-    "unit.*_pct": "share of the time that a unit is busy: dram, l2, l1, issue, fp32, fp64, fp16, alu, xu, "
-    "lsu, tensor, atomic",
-    "instructions.warp": "warp-level instructions executed",
-    "instructions.thread": "thread-level instructions executed",
-    "instructions.fp64": "warp-level instructions on the fp64 pipe",
-    "warp.samples": "warps that ncu's sampler found at a source line",
-    "warp.active_threads": "threads active per instruction, of 32",
-    "warp.issue_rate": "instructions issued per scheduler and active cycle",
-    "stall.*": "share of warps' cycles spent on one stall reason, in percent",
-    "launch.count": "launches that the run covers",
-    "launch.blocks": "blocks in the grid",
-    "launch.threads": "threads in a block",
-    "launch.registers": "registers per thread",
-    "launch.shared_bytes": "shared memory per block, static and dynamic",
-    "launch.spill_bytes": "bytes of spill loads and stores that ptxas reports per thread",
-    "launch.waves": "blocks over the blocks that the whole GPU holds at once",
-    "occupancy.theoretical_pct": "warps that fit on an SM, over its limit",
-    "occupancy.achieved_pct": "warps that were resident on average, over that limit",
-    "occupancy.limit.*": "blocks per SM that one resource allows: registers, shared, warps, blocks",
-    "occupancy.best_block": "the block size with the highest theoretical occupancy",
-    "sample.blocks_pct": "blocks that the emulator ran, in the most thinly sampled launch",
-    "gpu.sms": "number of SMs",
-    "gpu.l2_bytes": "size of L2",
-    "gpu.clock_mhz": "SM clock during the run",
-    "gpu.memory_clock_mhz": "memory clock during the run",
-    "gpu.power_limit_w": "enforced power limit",
-    "gpu.other_processes": "other processes on the GPU",
-    "roofline.intensity": "FLOPs per byte",
-    "roofline.ridge": "the intensity at which the memory and compute roofs meet",
-    "roofline.floor_us": "the time at the binding roof",
-    "roofline.pct_of_roof": "that floor as a share of the time",
-    "roofline.headroom": "the time over that floor",
-    "cpu.*": "from a CPU profile: sampled stacks, or the counters of perf stat",
-    "offload.*": "what ado offload expects of a GPU for one candidate",
-    "timeline.*": "totals of a whole trace",
-}
+Listed = Literal[
+    "time.p50_us", "time.p90_us", "time.p99_us", "time.wall_us", "time.cv",
+    "time.samples", "time.processes", "time.discarded",
+    "time_us", "model.time_us",
+    "profile.time_us", "profile.launches", "profile.total_us", "profile.min_us", "profile.max_us",
+    "convert.time_us", "transfer.h2d_us", "transfer.d2h_us", "transfer.h2d_bytes", "transfer.d2h_bytes",
+    "check.max_error", "check.tolerance_used_pct",
+    "work.flops", "work.bytes", "work.footprint_bytes",
+
+    "global.load.requests", "global.load.sectors", "global.load.sectors_ideal",
+    "global.store.requests", "global.store.sectors", "global.store.sectors_ideal",
+    "global.sectors", "global.sectors_ideal",
+    "local.load.requests", "local.load.sectors", "local.store.requests", "local.store.sectors",
+    "shared.requests", "shared.wavefronts", "shared.wavefronts_ideal",
+    "atomics.global.requests", "atomics.global.conflicts", "atomics.global.hottest",
+    "atomics.shared.requests", "atomics.shared.conflicts",
+    "dram.bytes", "dram.read_bytes", "dram.write_bytes", "dram.gbps",
+    "l2.bytes", "l2.hit_pct", "l1.bytes", "l1.lines", "l1.hit_pct",
+
+    "compute.flops", "compute.tflops", "flops.fp16", "flops.fp32", "flops.fp64",
+    "sol.sm_pct", "sol.memory_pct",
+    "unit.dram_pct", "unit.l2_pct", "unit.atomic_pct", "unit.l1_pct", "unit.lsu_pct", "unit.issue_pct",
+    "unit.fp16_pct", "unit.fp32_pct", "unit.fp64_pct", "unit.alu_pct", "unit.xu_pct", "unit.tensor_pct",
+    "instructions.warp", "instructions.thread", "instructions.fp64",
+    "warp.samples", "warp.active_threads", "warp.issue_rate",
+
+    "launch.count", "launch.blocks", "launch.threads", "launch.registers", "launch.shared_bytes",
+    "launch.spill_bytes", "launch.waves",
+    "occupancy.theoretical_pct", "occupancy.achieved_pct", "occupancy.best_block",
+    "occupancy.limit.registers", "occupancy.limit.shared", "occupancy.limit.warps", "occupancy.limit.blocks",
+    "sample.blocks_pct",
+    "gpu.sms", "gpu.l2_bytes", "gpu.clock_mhz", "gpu.memory_clock_mhz", "gpu.power_limit_w",
+    "gpu.other_processes",
+    "roofline.intensity", "roofline.ridge", "roofline.floor_us", "roofline.pct_of_roof", "roofline.headroom",
+
+    "timeline.span_us", "timeline.busy_us", "timeline.idle_us", "timeline.capture_us", "timeline.gpus",
+    "timeline.startup_us", "timeline.steady_us", "timeline.transfer_exposed_us", "timeline.nccl_exposed_us",
+    "timeline.kernel_count", "timeline.kernel_us", "timeline.top_kernel_pct", "timeline.pareto_kernels",
+    "timeline.memcpy_count", "timeline.memcpy_us", "timeline.memset_count", "timeline.memset_us",
+    "timeline.nccl_count", "timeline.nccl_us", "timeline.graph_count", "timeline.graph_us",
+    "timeline.h2d.time_us", "timeline.h2d.bytes", "timeline.h2d.gbps",
+    "timeline.d2h.time_us", "timeline.d2h.bytes", "timeline.d2h.gbps",
+    "timeline.d2d.time_us", "timeline.d2d.bytes", "timeline.d2d.gbps",
+    "timeline.peer.time_us", "timeline.peer.bytes", "timeline.peer.gbps",
+
+    "cpu.samples", "cpu.sampled_us", "cpu.threads", "cpu.top_function_pct",
+    "cpu.cycles", "cpu.instructions", "cpu.ipc", "cpu.elapsed_us", "cpu.task_clock_us",
+    "cpu.cache_miss_pct", "cpu.llc_miss_pct", "cpu.branch_miss_pct",
+    "cpu.retiring_pct", "cpu.bad_speculation_pct", "cpu.frontend_bound_pct", "cpu.backend_bound_pct",
+    "cpu.memory_bound_pct", "cpu.core_bound_pct",
+    "offload.share_pct", "offload.cpu_us", "offload.gpu_us", "offload.call_us", "offload.transfer_us",
+    "offload.ceiling", "offload.speedup", "offload.end_to_end", "offload.score",
+    "offload.break_even", "offload.found_break_even", "offload.practical_batch",
+]  # fmt: skip
+
+# A name that is known only at run time: one that a user gave, that a record holds, or that `metric` checked.
+Key = NewType("Key", str)
+Metric = Listed | Key
+
+NAMES = frozenset(get_args(Listed))
+# Each chip and each version of ncu may add stall reasons and tensor formats.
+_OPEN_FAMILIES = ("stall.", "flops.")
 
 
-def meaning(name: str) -> str | None:
+def metric(name: str) -> Key:
+    """Check a name that code puts together, as in `metric(f"unit.{unit}_pct")`."""
     plain = name.removeprefix(MODEL_PREFIX)
-    return next((text for pattern, text in MEANINGS.items() if fnmatchcase(plain, pattern)), None)
+    if plain not in NAMES and not plain.startswith(_OPEN_FAMILIES):
+        raise ValueError(f"there is no metric {name}")
+    return Key(name)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from ado.hardware.architectures import SECTOR_BYTES
+from ado.model.vocabulary import Metric, metric
 from ado.ncu.report import Counters, Launch
 
-Found = Iterator[tuple[str, float | None]]
+Found = Iterator[tuple[Metric, float | None]]
 
 _DIRECTIONS = {"load": "ld", "store": "st"}
 _SECTORS = "memory_l2_theoretical_sectors_global"
@@ -18,11 +19,11 @@ def accesses(launch: Launch) -> Found:
         for direction, op in _DIRECTIONS.items():
             for kind in ("requests", "sectors"):
                 yield (
-                    f"{space}.{direction}.{kind}",
+                    metric(f"{space}.{direction}.{kind}"),
                     counters.get(f"l1tex__t_{kind}_pipe_lsu_mem_{space}_op_{op}.sum"),
                 )
     for direction in _DIRECTIONS:
-        yield f"global.{direction}.sectors_ideal", _ideal_sectors(launch, direction)
+        yield metric(f"global.{direction}.sectors_ideal"), _ideal_sectors(launch, direction)
     yield "global.sectors", counters.get(_SECTORS)
     yield "global.sectors_ideal", counters.get(_SECTORS + "_ideal")
     yield "l1.lines", counters.get("memory_l1_tag_requests_global")
@@ -43,7 +44,7 @@ def _ideal_sectors(launch: Launch, direction: str) -> float | None:
     if not sectors:
         return sectors
     asked, ideal = (
-        sum(line.metrics.get(f"global.{direction}.{name}") or 0 for line in launch.lines)
+        sum(line.metrics.get(metric(f"global.{direction}.{name}")) or 0 for line in launch.lines)
         for name in ("sectors", "sectors_ideal")
     )
     if asked:

@@ -1,10 +1,11 @@
 """What a sparse report cannot tell, and the ncu flags that would."""
 
 from ado.model.metrics import Metrics
+from ado.model.vocabulary import Metric, metric
 from ado.ncu.translation import uncounted_pipe
 
 # The topic, metrics of which any one covers it, and the section that collects it.
-_TOPICS = (
+_TOPICS: tuple[tuple[str, tuple[Metric, ...], str], ...] = (
     ("the duration", ("profile.time_us",), "SpeedOfLight"),
     ("how busy the units are", ("sol.sm_pct",), "SpeedOfLight"),
     ("registers and shared memory", ("launch.registers",), "LaunchStats"),
@@ -16,7 +17,7 @@ _TOPICS = (
     ("bank conflicts", ("shared.wavefronts_ideal",), "SourceCounters"),
     ("spills and atomics", ("local.load.requests",), "MemoryWorkloadAnalysis_Tables"),
     ("divergence", ("warp.active_threads",), "WarpStateStats"),
-    ("stall reasons", ("stall.wait",), "WarpStateStats"),
+    ("stall reasons", (metric("stall.wait"),), "WarpStateStats"),
 )
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from ado.model.profile import LineProfile
+from ado.model.vocabulary import metric
 from ado.ncu.labels import metric_name
 
 _SECTORS = "memory_l2_theoretical_sectors_global"
@@ -48,15 +49,15 @@ def source_lines(action: Any) -> list[LineProfile]:
     for (file, number), sums in sorted(totals.items()):
         lines.append(LineProfile(file=file, line=number))
         for name, count in sums.items():
-            lines[-1].metrics.put(name, count, "measured")
+            lines[-1].metrics.put(metric(name), count, "measured")
     return lines
 
 
-def _instances(metric: Any) -> list[tuple[int, int]]:
-    if metric is None or not metric.has_correlation_ids():
+def _instances(counter: Any) -> list[tuple[int, int]]:
+    if counter is None or not counter.has_correlation_ids():
         return []
-    addresses = metric.correlation_ids()
-    counts = ((index, metric.as_uint64(index)) for index in range(metric.num_instances()))
+    addresses = counter.correlation_ids()
+    counts = ((index, counter.as_uint64(index)) for index in range(counter.num_instances()))
     return [(addresses.as_uint64(index), count) for index, count in counts if count]
 
 

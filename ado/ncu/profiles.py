@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ado.model.metrics import Metrics
 from ado.model.profile import LaunchProfile, Profile
+from ado.model.vocabulary import Metric
 from ado.ncu.accesses import uses_noisy_conflict_counter
 from ado.ncu.arithmetic import peak_tflops
 from ado.ncu.device import roofs_of
@@ -12,10 +13,14 @@ from ado.ncu.report import Kernel, Launch, Report
 from ado.ncu.translation import launch_profile
 from ado.system.units import format_time
 
-_TIME = "profile.time_us"
+_TIME: Metric = "profile.time_us"
 _OF_THE_LONGEST = ("launch.", "occupancy.", "gpu.")
 # Shares and rates are means, weighted by these metrics where every launch has them, else by time.
-_WEIGHTS = {"l1.hit_pct": "l1.bytes", "l2.hit_pct": "l2.bytes", "warp.active_threads": "instructions.warp"}
+_WEIGHTS: dict[Metric, Metric] = {
+    "l1.hit_pct": "l1.bytes",
+    "l2.hit_pct": "l2.bytes",
+    "warp.active_threads": "instructions.warp",
+}
 _WIDE_SPREAD = 1.25
 # Compilers load constants with half-precision FMAs, which ncu counts as four FLOPs each.
 _STRAY_FP16_FLOPS_PER_THREAD = 4 * 8
@@ -75,14 +80,14 @@ def _profile(launches: Sequence[Launch], report: Report) -> Profile:
 
 def _combined(parts: Sequence[LaunchProfile], longest: Metrics) -> Metrics:
     metrics = Metrics()
-    for name in dict.fromkeys(name for part in parts for name in part.metrics.values):
+    for name in dict.fromkeys(reading.name for part in parts for reading in part.metrics.readings()):
         own = len(parts) == 1 or name.startswith(_OF_THE_LONGEST)
         metrics.put(name, longest.get(name) if own else _over_all(name, parts), "measured")
     metrics.put("launch.count", len(parts), "measured")
     return metrics
 
 
-def _over_all(name: str, parts: Sequence[LaunchProfile]) -> float | None:
+def _over_all(name: Metric, parts: Sequence[LaunchProfile]) -> float | None:
     if name.startswith("flops.tensor"):
         return sum(part.metrics.get(name) or 0 for part in parts)
     values = _of_each(name, parts)
@@ -96,7 +101,7 @@ def _over_all(name: str, parts: Sequence[LaunchProfile]) -> float | None:
     return None
 
 
-def _of_each(name: str, parts: Sequence[LaunchProfile]) -> list[float] | None:
+def _of_each(name: Metric, parts: Sequence[LaunchProfile]) -> list[float] | None:
     values = [part.metrics.values[name] for part in parts if name in part.metrics.values]
     return values if len(values) == len(parts) else None
 

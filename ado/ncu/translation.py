@@ -4,13 +4,14 @@ import math
 
 from ado.model.metrics import Metrics
 from ado.model.profile import LaunchProfile
+from ado.model.vocabulary import Metric, metric
 from ado.ncu import arithmetic, traffic
 from ado.ncu.accesses import Found, accesses
 from ado.ncu.activity import stall_shares, unit_shares
 from ado.ncu.labels import ACTIVE, ELAPSED
 from ado.ncu.report import DURATION, Counters, Launch
 
-_AS_THEY_ARE = {
+_AS_THEY_ARE: dict[Metric, tuple[str, ...]] = {
     "sol.sm_pct": ("sm__throughput" + ELAPSED,),
     "sol.memory_pct": ("gpu__compute_memory_throughput" + ELAPSED,),
     "l1.hit_pct": ("l1tex__t_sector_hit_rate.pct",),
@@ -20,7 +21,7 @@ _AS_THEY_ARE = {
     "occupancy.theoretical_pct": ("sm__maximum_warps_per_active_cycle_pct",),
     "occupancy.achieved_pct": ("sm__warps_active" + ACTIVE,),
 }
-_COUNTS = {
+_COUNTS: dict[Metric, tuple[str, ...]] = {
     "instructions.warp": ("smsp__inst_executed.sum", "sm__inst_executed.sum", "inst_executed"),
     "instructions.thread": ("smsp__thread_inst_executed.sum", "thread_inst_executed"),
     "launch.registers": ("launch__registers_per_thread",),
@@ -51,7 +52,7 @@ def uncounted_pipe(metrics: Metrics) -> str | None:
     """A pipe that was at work, though the report has no count of its operations."""
     for pipe, threshold in _BUSY_PIPE_PCT.items():
         counted = any(name.startswith(f"flops.{pipe}") and value for name, value in metrics.values.items())
-        if (metrics.get(f"unit.{pipe}_pct") or 0) > threshold and not counted:
+        if (metrics.get(metric(f"unit.{pipe}_pct")) or 0) > threshold and not counted:
             return pipe
     return None
 
@@ -67,8 +68,8 @@ def _rates(counters: Counters) -> Found:
         "warp.issue_rate",
         counters.get("smsp__issue_active.avg.per_cycle_active") if issued is None else issued,
     )
-    yield from ((f"unit.{unit}_pct", share) for unit, share in unit_shares(counters))
-    yield from ((f"stall.{reason}", share) for reason, share in stall_shares(counters).items())
+    yield from ((metric(f"unit.{unit}_pct"), share) for unit, share in unit_shares(counters))
+    yield from ((metric(f"stall.{reason}"), share) for reason, share in stall_shares(counters).items())
     yield "gpu.clock_mhz", _over(arithmetic.sm_hertz(counters), 1e6)
     yield "gpu.memory_clock_mhz", _over(counters.get("dram__cycles_elapsed.avg.per_second"), 1e6)
 
@@ -90,7 +91,7 @@ def _counts(launch: Launch) -> Found:
     for precision, count in arithmetic.flops(counters).items():
         # A chip has a dozen tensor formats, and a kernel uses one.
         if count or not precision.startswith("tensor"):
-            yield f"flops.{precision}", count
+            yield metric(f"flops.{precision}"), count
 
 
 def _over(value: float | None, divisor: float) -> float | None:

@@ -9,6 +9,7 @@ from typing import Any
 from ado.model.arguments import at
 from ado.model.reader import Imported
 from ado.model.record import RunRecord
+from ado.model.vocabulary import metric
 from ado.offload import report
 from ado.offload.cpu_profile import Frame
 from ado.offload.crossover import Crossing
@@ -69,7 +70,7 @@ def _assess(
     metrics.put("offload.cpu_us", found.cpu_us, "declared" if candidate.cpu_us else "modelled")
     metrics.put("offload.gpu_us", found.gpu_us, "declared" if candidate.gpu_us else "modelled")
     for quantity in _MODELLED if found.cpu_us else set(_MODELLED) - {"call_us", "transfer_us"}:
-        metrics.put(f"offload.{quantity}", getattr(found, quantity), "modelled")
+        metrics.put(metric(f"offload.{quantity}"), getattr(found, quantity), "modelled")
     record.profile.warnings, record.profile.notes = found.warnings, [evidence] if evidence else []
     record.diagnosis.bound = found.bound or "unknown"
     record.diagnosis.summary = report.verdict(found, candidate)

@@ -2,6 +2,7 @@
 
 from ado.model.metrics import Metrics
 from ado.model.profile import Diagnosis
+from ado.model.vocabulary import metric
 from ado.offload.cpu_profile import PerfRun
 
 # Top-down analysis divides the pipeline's slots among these. Each has perf's name and its raw event.
@@ -41,14 +42,14 @@ def counter_metrics(run: PerfRun) -> Metrics:
         )
     metrics = Metrics()
     for name, value in values.items():
-        metrics.put(f"cpu.{name}", value, "measured")
+        metrics.put(metric(f"cpu.{name}"), value, "measured")
     return metrics
 
 
 def diagnose_counters(metrics: Metrics) -> Diagnosis:
     """From the most direct evidence that the counters give."""
     memory, backend, retiring = (
-        metrics.get(f"cpu.{name}_pct") for name in ("memory_bound", "backend_bound", "retiring")
+        metrics.get(metric(f"cpu.{name}_pct")) for name in ("memory_bound", "backend_bound", "retiring")
     )
     ipc = metrics.get("cpu.ipc")
     rate = "" if ipc is None else f" It runs {ipc:.2f} instructions per cycle."

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader
 from ado.analysis.load import total
 from ado.model.metrics import Metrics
 from ado.model.profile import Diagnosis, LaunchProfile, Profile
+from ado.model.vocabulary import Metric, metric
 from ado.system.units import format_number
 
 _CONTEXT = 6  # lines shown around those that ran
@@ -85,9 +86,9 @@ def _active_threads(line: Metrics) -> _Cell:
     return _Cell(f"{active:.0f}", bad=active < 24) if active else _Cell()
 
 
-def _against_ideal(*names: str) -> Callable[[Metrics], _Cell]:
+def _against_ideal(*names: Metric) -> Callable[[Metrics], _Cell]:
     def cell(line: Metrics) -> _Cell:
-        actual, ideal = total(line, *names), total(line, *(f"{name}_ideal" for name in names))
+        actual, ideal = total(line, *names), total(line, *(metric(f"{name}_ideal") for name in names))
         if ideal and actual >= _WASTEFUL * ideal:
             return _Cell(f"{actual:,.0f} ({format_number(actual / ideal)}× ideal)", bad=True)
         return _Cell(f"{actual:,.0f}" if actual else "")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ado.model.record import RunRecord
+from ado.model.vocabulary import Key
 from ado.report.tables import Table, reading_column, runs_table, time_of
 from ado.system.units import format_size, format_speedup
 
@@ -47,7 +48,7 @@ def _sizes_table(runs: Sequence[RunRecord], metrics: Sequence[str]) -> Table:
 def _metric_columns(runs: Sequence[RunRecord], names: Sequence[str]) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {}
     for name in names:
-        columns |= reading_column(name, [run.profile.metrics.find(name) for run in runs])
+        columns |= reading_column(name, [run.profile.metrics.find(Key(name)) for run in runs])
     return columns
 
 

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from ado.analysis.roofline import Placement, bytes_of, flops_of, memory_level, place
 from ado.model.profile import Roofs
 from ado.model.record import RunRecord
+from ado.model.vocabulary import metric
 from ado.report import story
 from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
 from ado.system.text import shorten
@@ -56,13 +57,15 @@ def _draw_roofline(axes: Axes, placed: Placed, roofs: Roofs) -> None:
     run, last = placed[-1]
     used = {run.profile.precision for run, _ in placed}
     if len(roofs.tflops) > _MOST_ROOFS:
-        counted = {name for name in roofs.tflops if run.profile.metrics.get(f"flops.{name}")}
+        counted = {name for name in roofs.tflops if run.profile.metrics.get(metric(f"flops.{name}"))}
         shown = used | counted | set(_USUAL_ROOFS)
         roofs = roofs.model_copy(update={"tflops": {k: v for k, v in roofs.tflops.items() if k in shown}})
     caches = {
         level: last.flops / traffic.value
         for level in ("l2", "l1")
-        if level in roofs.gbps and (traffic := run.profile.metrics.find(f"{level}.bytes")) and traffic.value
+        if level in roofs.gbps
+        and (traffic := run.profile.metrics.find(metric(f"{level}.bytes")))
+        and traffic.value
     }
     xs = [*caches.values(), *(x for _, p in placed for x in (p.intensity, p.ridge))]
     ridges = [1e3 * last.peak_tflops / gbps for gbps in roofs.gbps.values()]

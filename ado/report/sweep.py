@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from ado.model.metrics import Reading
 from ado.model.record import RunRecord
+from ado.model.vocabulary import Key
 from ado.report import ranking
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
 from ado.system.text import shorten
@@ -81,7 +82,7 @@ def _label(run: RunRecord, varied: Sequence[str]) -> str:
 
 
 def _reading(run: RunRecord, name: str) -> Reading | None:
-    return run.profile.metrics.time() if name == "time" else run.profile.metrics.find(name)
+    return run.profile.metrics.time() if name == "time" else run.profile.metrics.find(Key(name))
 
 
 def _axis_title(readings: Sequence[Reading]) -> str:

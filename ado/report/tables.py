@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 
 from ado.analysis.statistics import NOISY_CV
 from ado.model.kernel_names import short_name
-from ado.model.metrics import MODEL_PREFIX, Reading
+from ado.model.metrics import Reading
 from ado.model.record import AuditRecord, Change, Comparison, RunRecord
+from ado.model.vocabulary import MODEL_PREFIX
 from ado.system.text import shorten
 from ado.system.units import format_metric, format_size, format_speedup, format_time
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ado.model.kernel_names import short_name
 from ado.model.profile import Diagnosis, Finding, Profile
+from ado.model.vocabulary import metric
 from ado.timeline.breakdown import Phases, gain
 from ado.timeline.model import KERNELS, Kind, Operation, of_kind
 from ado.timeline.operations import PARETO_SHARE, counted, only, percent, total_ns
@@ -93,5 +94,5 @@ def busy_but_far_from_roofs(phases: Phases, profiles: Mapping[str, Profile]) -> 
 def _pct_of_roof(profile: Profile) -> float | None:
     if found := profile.metrics.find("roofline.pct_of_roof"):
         return found.value
-    units = [profile.metrics.get(f"sol.{unit}_pct") for unit in ("sm", "memory")]
+    units = [profile.metrics.get(metric(f"sol.{unit}_pct")) for unit in ("sm", "memory")]
     return max((pct for pct in units if pct is not None), default=None)

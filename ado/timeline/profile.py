@@ -7,6 +7,7 @@ import numpy as np
 
 from ado.model.metrics import Metrics
 from ado.model.profile import LaunchProfile, Profile
+from ado.model.vocabulary import metric
 from ado.timeline.breakdown import Breakdown, Phases
 from ado.timeline.intervals import Intervals
 from ado.timeline.model import COPIES, KERNELS, Kind, Operation, Summary, Timeline
@@ -58,7 +59,7 @@ def timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
     if is_whole_trace:
         times["capture"] = timeline.capture_ns
     for name, ns in times.items():
-        profile.metrics.put(f"timeline.{name}_us", None if ns is None else ns / 1e3, "measured")
+        profile.metrics.put(metric(f"timeline.{name}_us"), None if ns is None else ns / 1e3, "measured")
     profile.metrics.put("timeline.gpus", len(whole.gpus), "measured")
     if is_whole_trace and timeline.capture_ns and 0 < span < timeline.capture_ns / 2:
         profile.warnings.append(
@@ -124,7 +125,7 @@ def _totals(work: Sequence[Operation], copies: Sequence[Operation]) -> Profile:
             values[f"{name}.bytes"], values[f"{name}.gbps"] = total_bytes(found), gbps(found)
     profile = Profile(launches=[_launch(op) for op in work])
     for name, value in values.items():
-        profile.metrics.put(f"timeline.{name}", value, "measured")
+        profile.metrics.put(metric(f"timeline.{name}"), value, "measured")
     return profile
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ado.model.kernel_names import short_name
 from ado.model.profile import Bound, Finding
+from ado.model.vocabulary import Metric
 from ado.timeline.breakdown import Breakdown
 from ado.timeline.gaps import LAUNCH_GAP_NS, blame
 from ado.timeline.model import COMPUTE, KERNELS, TRANSFERS, Kind, Memory, Operation
@@ -34,7 +35,7 @@ class Loss:
     evidence: str
     fix: str
     bound: Bound = "unknown"  # what bounds the run, if this is its largest loss
-    counter: str | None = None
+    counter: Metric | None = None
     kernel: str | None = None
 
     def finding(self, speedup: float | None) -> Finding:

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from support.toy import mlflow_runs
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = Path(sys.executable).with_name("uv")
@@ -49,11 +50,11 @@ def compiler_wheels(pins):
 
 def versions_in_a_job(python, **variables):
     """Tensor cores take the most headers."""
-    job = "ado.run(kernel='gemm', variant='tensor_core', runner='emulator', size=dict(m=64, n=64, k=64))"
-    script = f"import ado, json; r = {job}; print(json.dumps([r.status, r.environment.versions]))"
-    status, versions = json.loads(run(python, "-c", script, **variables).splitlines()[-1])
-    assert status == "ok"
-    return versions
+    job = "run kernel=gemm variant=tensor_core runner=emulator size.m=64 size.n=64 size.k=64 --json"
+    (record,) = json.loads(run(python, "-m", "ado", *job.split(), **variables))["runs"]
+    assert record["status"] == "ok"
+    tags = mlflow_runs()[record["run_id"]].data.tags
+    return dict(part.split(" ", 1) for part in tags["ado.versions"].split(", "))
 
 
 def test_the_list_for_cuda_13_mirrors_the_dependencies():

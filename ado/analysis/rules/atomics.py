@@ -4,6 +4,7 @@ from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
 from ado.hardware.architectures import WARP
+from ado.model.vocabulary import metric
 from ado.system.units import format_number
 
 _MANY = 0.2  # as a share of the memory instructions
@@ -23,7 +24,7 @@ def check(load: Load) -> Advice | None:
     if not hottest and on_global >= _MANY * traffic.requests(load) and load.busiest == "l2":
         scales["l2"] = 1 - share * (1 - kept)
     space = "shared" if on_shared > on_global and load.busiest != "atomic" else "global"
-    counter = f"atomics.{space}.requests"
+    counter = metric(f"atomics.{space}.requests")
     return Advice(
         "atomics",
         load.gain(scales),
@@ -42,7 +43,7 @@ def _shared_replays(load: Load) -> float:
 
 def _describe(load: Load, space: str, share: float) -> str:
     parts = []
-    if count := load.value(f"atomics.{space}.requests"):
+    if count := load.value(metric(f"atomics.{space}.requests")):
         parts.append(f"{format_number(count)} {space} atomics, {share:.0%} of the memory instructions")
     if space == "shared" and _shared_replays(load):
         parts.append(f"{load.show('atomics.shared.conflicts')} threads repeat an address of their warp")

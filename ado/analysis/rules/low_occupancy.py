@@ -2,13 +2,14 @@
 
 from ado.analysis.load import Load
 from ado.analysis.rules.advice import Advice
+from ado.model.vocabulary import Metric, metric
 
 _ENOUGH_PCT = 60.0
 _GLARING_PCT = 25.0
 _MOST_GAIN = 2.0  # more warps get fewer registers or smaller tiles, so count on one doubling
 
 # Each limiter in words, and the metric that says how much the kernel takes of it.
-_CAUSES = {
+_CAUSES: dict[str, tuple[str, Metric]] = {
     "registers": ("registers per thread", "launch.registers"),
     "shared": ("shared memory per block", "launch.shared_bytes"),
     "blocks": ("too few threads per block", "launch.threads"),
@@ -42,7 +43,7 @@ def check(load: Load) -> Advice | None:
 
 
 def _limited(load: Load, theoretical: float, overlap: float) -> Advice:
-    limits = {name: limit for name in _CAUSES if (limit := load.value(f"occupancy.limit.{name}"))}
+    limits = {name: limit for name in _CAUSES if (limit := load.value(metric(f"occupancy.limit.{name}")))}
     evidence = f"At most {theoretical:.0f}% occupancy"
     fix = "Use fewer registers or less shared memory per block."
     if limits:

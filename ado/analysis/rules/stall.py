@@ -2,6 +2,7 @@
 
 from ado.analysis.load import Load, total
 from ado.analysis.rules.advice import Advice
+from ado.model.vocabulary import metric
 
 _DOMINANT_PCT = 30.0
 _STARVED = 0.8  # instructions per scheduler and cycle
@@ -63,8 +64,8 @@ REASONS = {
 
 
 def check(load: Load) -> Advice | None:
-    reason = max(REASONS, key=lambda name: load.total(f"stall.{name}"))
-    pct, rate = min(100.0, load.total(f"stall.{reason}")), load.value("warp.issue_rate")
+    reason = max(REASONS, key=lambda name: load.total(metric(f"stall.{name}")))
+    pct, rate = min(100.0, load.total(metric(f"stall.{reason}"))), load.value("warp.issue_rate")
     if pct < _DOMINANT_PCT or (rate is not None and rate >= _STARVED):
         return None
     meaning, fix = REASONS[reason]
@@ -73,4 +74,4 @@ def check(load: Load) -> Advice | None:
         evidence += f", and a scheduler issues in {rate:.0%} of its cycles"
     gain = load.gain({}, overlap=1 / (1 - _REMOVABLE * pct / 100))
     location = load.hottest_line(lambda line: total(line, "warp.samples"))
-    return Advice("stall", gain, evidence, fix, f"stall.{reason}", location, glaring=gain is None)
+    return Advice("stall", gain, evidence, fix, metric(f"stall.{reason}"), location, glaring=gain is None)

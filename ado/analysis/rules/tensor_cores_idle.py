@@ -4,6 +4,7 @@ from ado.analysis.load import Load, total
 from ado.analysis.rules import traffic
 from ado.analysis.rules.advice import Advice
 from ado.hardware.architectures import WARP
+from ado.model.vocabulary import metric
 from ado.system.units import format_number
 
 _MATRIX_INTENSITY = 16.0  # FLOPs per byte: a product of 96 x 96 float matrices has this much
@@ -14,8 +15,8 @@ _TARGETS = {"fp32": "tensor_fp16", "fp16": "tensor_fp16", "fp64": "tensor_fp64"}
 
 
 def check(load: Load) -> Advice | None:
-    pipe = max(_TARGETS, key=lambda name: load.total(f"flops.{name}"))
-    flops, plain, tensor = load.total(f"flops.{pipe}"), load.rate(pipe), load.rate(_TARGETS[pipe])
+    pipe = max(_TARGETS, key=lambda name: load.total(metric(f"flops.{name}")))
+    flops, plain, tensor = load.total(metric(f"flops.{pipe}")), load.rate(pipe), load.rate(_TARGETS[pipe])
     data = load.value("work.footprint_bytes") or load.value("dram.bytes")
     instructions = load.value("instructions.warp")
     if not (flops and plain and tensor and data and instructions) or load.units.get("tensor") != 0:
@@ -37,7 +38,7 @@ def check(load: Load) -> Advice | None:
         evidence=f"The tensor cores are idle while {pipe} does {format_number(flops / data)} FLOPs per byte, "
         f"and their roof is {format_number(tensor / plain)} times as high",
         fix=f"If this is a matrix product or a convolution, use wmma, mma.sync or a library, with {types}.",
-        counter=f"flops.{pipe}",
-        location=load.hottest_line(lambda line: total(line, f"flops.{pipe}")),
+        counter=metric(f"flops.{pipe}"),
+        location=load.hottest_line(lambda line: total(line, metric(f"flops.{pipe}"))),
         moves_roof=True,
     )

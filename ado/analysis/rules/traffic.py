@@ -1,12 +1,13 @@
 """The parts that global, local and shared accesses have in the load of the memory units."""
 
 from ado.analysis.load import Load
+from ado.model.vocabulary import Metric
 
-GLOBAL_REQUESTS = ("global.load.requests", "global.store.requests")
-GLOBAL_SECTORS = ("global.load.sectors", "global.store.sectors")
-LOCAL_REQUESTS = ("local.load.requests", "local.store.requests")
-LOCAL_SECTORS = ("local.load.sectors", "local.store.sectors")
-ATOMIC_REQUESTS = ("atomics.global.requests", "atomics.shared.requests")
+GLOBAL_REQUESTS: tuple[Metric, ...] = ("global.load.requests", "global.store.requests")
+GLOBAL_SECTORS: tuple[Metric, ...] = ("global.load.sectors", "global.store.sectors")
+LOCAL_REQUESTS: tuple[Metric, ...] = ("local.load.requests", "local.store.requests")
+LOCAL_SECTORS: tuple[Metric, ...] = ("local.load.sectors", "local.store.sectors")
+ATOMIC_REQUESTS: tuple[Metric, ...] = ("atomics.global.requests", "atomics.shared.requests")
 
 SECTORS_PER_LINE = 4
 

@@ -16,7 +16,8 @@ def check(loads: Sequence[Load]) -> Finding | None:
     if not (passed or reread) and any(load.launch.reads or load.launch.writes for load in loads):
         return None
     # `work.bytes` counts an in-out buffer twice, and the footprint counts scratch buffers.
-    declared = map(loads[0].profile.metrics.get, ("work.bytes", "work.footprint_bytes"))
+    totals = loads[0].profile.metrics
+    declared = totals.get("work.bytes"), totals.get("work.footprint_bytes")
     needed = min(filter(None, declared), default=None)
     touched = sum(load.value("work.footprint_bytes") or load.total("dram.bytes") for load in loads)
     kept = min(1.0, needed / touched) if needed and touched else 1.0

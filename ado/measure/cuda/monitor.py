@@ -6,6 +6,7 @@ from statistics import median
 
 from ado.measure.cuda.nvml import POWER_CAP, Sensors
 from ado.model.profile import Profile
+from ado.model.vocabulary import Metric
 
 _DIP = 0.9  # of the highest clock so far
 _MOST_DISCARDS = 25  # in a row; past this, the low clock is no dip but the steady state
@@ -54,7 +55,7 @@ class Monitor:
             return
         clocks = [state.clock_mhz for state in self.kept if state.clock_mhz]
         others = self.sensors.neighbours()
-        figures = {
+        figures: dict[Metric, float | None] = {
             "gpu.clock_mhz": median(clocks) if clocks else None,
             "gpu.memory_clock_mhz": self.sensors.memory_clock_mhz(),
             "gpu.power_limit_w": self.sensors.power_limit_w(),

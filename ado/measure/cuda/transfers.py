@@ -5,6 +5,7 @@ from statistics import median
 from ado.measure.cuda import driver
 from ado.model.job import Job
 from ado.model.metrics import Metrics
+from ado.model.vocabulary import metric
 
 _STAGING_BYTES = 64 << 20
 _REPEATS = 3
@@ -25,8 +26,8 @@ def time_transfers(job: Job) -> Metrics:
         pieces = [min(staging, size - start) for size in sizes for start in range(0, size, staging)]
         if pieces:
             times = [_time_copies(target, source, pieces) for _ in range(_REPEATS)]
-            metrics.put(f"transfer.{direction}_us", median(times), "measured")
-            metrics.put(f"transfer.{direction}_bytes", sum(sizes), "counted")
+            metrics.put(metric(f"transfer.{direction}_us"), median(times), "measured")
+            metrics.put(metric(f"transfer.{direction}_bytes"), sum(sizes), "counted")
     return metrics
 
 

@@ -14,6 +14,7 @@ from ado.measure.launches.prepare import Prepared
 from ado.model.job import Job
 from ado.model.metrics import Metrics, Origin
 from ado.model.profile import LaunchProfile, LineProfile, Profile
+from ado.model.vocabulary import metric
 
 _UNEVEN = 0.05
 
@@ -62,7 +63,7 @@ def _launch(job: Job, device: Device, step: Prepared, tally: Tally, spills: Coun
     for (file, line), counters in sorted(tally.lines.items()):
         metrics = Metrics()
         for name, count in _counts(counters).items():
-            metrics.put(name, count or None, "counted")  # a line lists only what it does
+            metrics.put(metric(name), count or None, "counted")  # a line lists only what it does
         if counters.warp_instructions:
             launch.lines.append(LineProfile(file=file, line=line, metrics=metrics))
     return launch
@@ -97,7 +98,9 @@ def _metrics(counters: Counters, spills: Counters) -> Metrics:
     spilled = _counts(spills)
     for name, count in _counts(counters).items():
         origin: Origin = "modelled" if name.startswith("local.") and spilled[name] else "counted"
-        metrics.put(name, count if origin == "counted" else getattr(both, name.replace(".", "_")), origin)
+        metrics.put(
+            metric(name), count if origin == "counted" else getattr(both, name.replace(".", "_")), origin
+        )
     accessed = counters.global_load_sectors + counters.global_store_sectors + counters.global_atomic_sectors
     accessed += counters.local_load_sectors + counters.local_store_sectors
     metrics.put("l1.bytes", SECTOR_BYTES * accessed, "counted")
@@ -109,7 +112,7 @@ def _metrics(counters: Counters, spills: Counters) -> Metrics:
         "l1.hit_pct": _ratio(100 * both.l1_hits, both.l1_hits + both.l1_misses),
         "l2.hit_pct": _ratio(100 * both.l2_hits, both.l2_hits + both.l2_misses),
     }.items():
-        metrics.put(name, value, "modelled")
+        metrics.put(metric(name), value, "modelled")
     return metrics
 
 
@@ -117,7 +120,9 @@ def _add_rates(metrics: Metrics) -> None:
     values = metrics.values
     metrics.put("dram.gbps", values["model.dram.bytes"] / values["model.time_us"] / 1e3, "modelled")
     for name, units in (("sol.sm_pct", PIPES), ("sol.memory_pct", MEMORY_UNITS)):
-        metrics.put(name, max(values.get(f"model.unit.{unit}_pct", 0) for unit in units), "modelled")
+        metrics.put(
+            metric(name), max(values.get(metric(f"model.unit.{unit}_pct"), 0) for unit in units), "modelled"
+        )
 
 
 def _describe_sampling(profile: Profile, steps: Sequence[Prepared], tallies: Sequence[Tally]) -> None:
