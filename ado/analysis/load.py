@@ -1,4 +1,4 @@
-"""How busy a launch keeps each unit, and what it would gain if some of them had less to do.
+"""How busy a launch keeps each unit, what it would gain if some had less to do, and a rule's advice on it.
 
 This is all that a rule sees, and it is the same for measured and emulated launches.
 """
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from ado.analysis.time_model import sm_balance
-from ado.hardware.architectures import architecture
+from ado.hardware.architectures import SECTORS_PER_LINE, architecture
 from ado.hardware.device import TYPICAL_LAUNCH_US, Device
 from ado.model.metrics import Metrics, Origin
-from ado.model.profile import LaunchProfile, Profile
+from ado.model.profile import KernelFinding, LaunchProfile, Profile
 from ado.model.vocabulary import MODEL_PREFIX, Metric, metric
 from ado.system.units import format_metric
 
@@ -35,11 +35,19 @@ UNIT_TITLES = {
 MEMORY_UNITS = ("dram", "l2", "atomic", "l1", "lsu", "memory")
 PIPES = ("issue", "lsu", "fp32", "fp64", "fp16", "alu", "xu", "tensor")
 SM_UNITS = (*PIPES, "l1", "sm")
-_GROUPS = {"memory": MEMORY_UNITS, "sm": PIPES}
+GROUPS = {"memory": MEMORY_UNITS, "sm": PIPES}  # of units, each with a speed-of-light figure
 
 SATURATED = 0.8  # a unit this busy sets the pace
 _ATTAINABLE = 0.9  # the most that hiding latency gets out of a unit
 _UNEXPLAINED = 0.05
+
+WORTHWHILE = 1.05
+
+GLOBAL_REQUESTS: tuple[Metric, ...] = ("global.load.requests", "global.store.requests")
+GLOBAL_SECTORS: tuple[Metric, ...] = ("global.load.sectors", "global.store.sectors")
+LOCAL_REQUESTS: tuple[Metric, ...] = ("local.load.requests", "local.store.requests")
+LOCAL_SECTORS: tuple[Metric, ...] = ("local.load.sectors", "local.store.sectors")
+ATOMIC_REQUESTS: tuple[Metric, ...] = ("atomics.global.requests", "atomics.shared.requests")
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Load:
 
     def busy(self, unit: str) -> str:
         """A clause such as "DRAM is 88% busy"."""
-        name = _share_of(unit)
+        name = share_of(unit)
         share = 100 * self.units[unit]
         if unit in SM_UNITS and self.balance < SATURATED:
             return f"{UNIT_TITLES[unit]} is {share:.0f}% busy on the fullest SMs{self.label(name)}"
@@ -146,16 +154,63 @@ class Load:
         # Time falls with a saturated unit's work. Below saturation, the rest of it is waiting, which stays.
         relieved = body * (1 - (self.peak - peak) / max(self.peak, SATURATED * body))
         hidden = max(body / overlap, peak / _ATTAINABLE)
-        remaining = max(min(relieved, hidden, body), body / 1e3)
-        capped = scales.get(next_unit, 1.0) >= 1 and peak >= 0.6 * (self.fixed + remaining)
-        return Gain(1 / (self.fixed + remaining), next_unit if capped else None, scales)
+        left = max(min(relieved, hidden, body), body / 1e3)
+        capped = scales.get(next_unit, 1.0) >= 1 and peak >= 0.6 * (self.fixed + left)
+        return Gain(1 / (self.fixed + left), next_unit if capped else None, scales)
+
+    @property
+    def requests(self) -> float:
+        return self.total(*GLOBAL_REQUESTS, *LOCAL_REQUESTS, *ATOMIC_REQUESTS, "shared.requests")
+
+    @property
+    def global_sectors(self) -> float:
+        return self.total(*GLOBAL_SECTORS) or self.total("global.sectors")
+
+    @property
+    def ideal_sectors(self) -> float:
+        apart = self.total("global.load.sectors_ideal", "global.store.sectors_ideal")
+        return max(apart, self.total("global.sectors_ideal"))
+
+    @property
+    def ideal_load_sectors(self) -> float:
+        """Where only the ideal of both directions is known, the least that can be the loads' part of it."""
+        known = self.value("global.load.sectors_ideal")
+        if known is not None or self.value("global.store.sectors") is None:
+            return known or 0.0
+        return max(0.0, self.ideal_sectors - self.total("global.store.sectors"))
+
+    @property
+    def global_passes(self) -> float:
+        """The passes through L1 that global accesses take: one for each line of each request."""
+        least = max(self.total(*GLOBAL_REQUESTS), self.global_sectors / SECTORS_PER_LINE)
+        return max(least, self.total("l1.lines") - self.local_passes)
+
+    @property
+    def local_passes(self) -> float:
+        return max(self.total(*LOCAL_REQUESTS), self.total(*LOCAL_SECTORS) / SECTORS_PER_LINE)
+
+    @property
+    def l1_passes(self) -> float:
+        return self.global_passes + self.local_passes + self.total("shared.wavefronts")
+
+    def without_requests(self, removed: float, addressing: float = 0) -> dict[str, float]:
+        """How the pipes' work scales when memory instructions go, each with `addressing` integer ones."""
+        instructions, issue = self.total("instructions.warp"), self.units.get("issue")
+        # The integer pipe is half as wide as the schedulers.
+        integer = instructions * self.units.get("alu", 0.0) / (2 * issue) if issue else 0.0
+        addresses = min(addressing * removed, integer * removed / max(1.0, self.requests))
+        return {
+            "lsu": remaining(self.requests, removed),
+            "alu": remaining(integer, addresses),
+            "issue": remaining(instructions, removed + addresses),
+        }
 
     def _reported_units(self) -> dict[str, float]:
-        known = {unit: self.value(_share_of(unit)) for unit in UNIT_TITLES if unit not in _GROUPS}
+        known = {unit: self.value(share_of(unit)) for unit in UNIT_TITLES if unit not in GROUPS}
         units = {unit: pct / 100 for unit, pct in known.items() if pct is not None}
-        for group, members in _GROUPS.items():
+        for group, members in GROUPS.items():
             explained = max((units[unit] for unit in members if unit in units), default=-1.0)
-            pct = self.value(_share_of(group))
+            pct = self.value(share_of(group))
             if pct is not None and pct / 100 > explained + _UNEXPLAINED:
                 units[group] = pct / 100
         return units
@@ -165,5 +220,23 @@ def total(metrics: Metrics, *names: Metric) -> float:
     return sum(reading.value for name in names if (reading := metrics.find(name)))
 
 
-def _share_of(unit: str) -> Metric:
-    return metric(f"sol.{unit}_pct" if unit in _GROUPS else f"unit.{unit}_pct")
+def share_of(unit: str) -> Metric:
+    return metric(f"sol.{unit}_pct" if unit in GROUPS else f"unit.{unit}_pct")
+
+
+@dataclass(frozen=True)
+class Advice:
+    id: KernelFinding
+    gain: Gain | None
+    evidence: str
+    fix: str
+    counter: Metric  # the metric that is the evidence, and that the fix should move
+    location: str | None = None
+    moves_roof: bool = False
+    # The counters are bad enough to mention even where no gain is expected, or none can be estimated.
+    glaring: bool = False
+
+
+def remaining(whole: float, removed: float) -> float:
+    """The share of `whole` that is left."""
+    return min(1.0, max(0.0, 1 - removed / whole)) if whole > 0 else 1.0

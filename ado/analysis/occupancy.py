@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
-from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP, Architecture
+from ado.hardware.architectures import (
+    MAX_REGISTERS,
+    MAX_THREADS,
+    REGISTER_GRANULARITY,
+    REGISTERS_PER_SM,
+    WARP,
+    Architecture,
+)
 from ado.hardware.device import Gpu
 from ado.model.metrics import Metrics
 from ado.model.vocabulary import Metric, metric
-
-_REGISTER_GRANULARITY = 256  # per warp
-_MAX_REGISTERS = 256
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,9 @@ def launch_metrics(gpu: Gpu, blocks: int, threads: int, registers: int, shared_b
 
 
 def _register_limit(facts: Architecture, warps: int, registers: int) -> int:
-    per_warp = _round_up(registers * WARP, _REGISTER_GRANULARITY)
+    per_warp = _round_up(registers * WARP, REGISTER_GRANULARITY)
     # A launch is admitted as if its warps were spread evenly over four schedulers.
-    if registers > _MAX_REGISTERS or per_warp * _round_up(warps, 4) > REGISTERS_PER_SM:
+    if registers > MAX_REGISTERS or per_warp * _round_up(warps, 4) > REGISTERS_PER_SM:
         return 0
     return REGISTERS_PER_SM // facts.schedulers // per_warp * facts.schedulers // warps
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ado.analysis.load import WORTHWHILE
 from ado.analysis.roofline import NEAR_ROOF_PCT, is_above_roof
 from ado.model.job import Job
 from ado.model.profile import Finding
 from ado.model.record import RunRecord
 from ado.system.units import format_speedup
 
-_WORTH_TRYING = 1.05
 # Fixing these removes bytes or uses another math pipe, so today's roof says nothing about their gain.
 _MOVES_ROOF = {"unfused", "low_reuse", "tensor_cores_idle", "fp64"}
 
@@ -30,9 +30,7 @@ def next_step(best: RunRecord | None, untried: Sequence[Job], try_all: bool) -> 
             _first_needed(untried[0], names), "No variant has given a result yet: the next in declared order."
         )
     findings = [finding for finding in best.diagnosis.findings if finding.id != "cache_resident"]
-    worthwhile = [
-        finding for finding in findings if finding.speedup is None or finding.speedup >= _WORTH_TRYING
-    ]
+    worthwhile = [finding for finding in findings if finding.speedup is None or finding.speedup >= WORTHWHILE]
     wanted = list(untried)
     finished = None if try_all else _why_finished(best)
     if finished:
@@ -72,14 +70,12 @@ def _why_finished(best: RunRecord) -> str | None:
     if share and share.value >= NEAR_ROOF_PCT and not is_above_roof(share.value):
         where = f"{share.value:.0f}% of the roof ({share.origin})"
         return f"{best.variant} is at {where}, past {NEAR_ROOF_PCT:.0f}%."
-    return (
-        f"Nothing worth {_WORTH_TRYING - 1:.0%} is left in {best.variant}." if best.diagnosis.stop else None
-    )
+    return f"Nothing worth {WORTHWHILE - 1:.0%} is left in {best.variant}." if best.diagnosis.stop else None
 
 
 def _could_move_roof(job: Job, best: RunRecord, findings: Sequence[Finding]) -> bool:
     movers = _MOVES_ROOF | {finding.id for finding in findings if finding.moves_roof}
-    fewer_bytes = job.bytes * _WORTH_TRYING <= (best.profile.metrics.get("work.bytes") or 0)
+    fewer_bytes = job.bytes * WORTHWHILE <= (best.profile.metrics.get("work.bytes") or 0)
     return fewer_bytes or job.precision != best.profile.precision or not movers.isdisjoint(_addresses(job))
 
 

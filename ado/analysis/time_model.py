@@ -8,15 +8,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ado.hardware.architectures import WARP
+from ado.hardware.architectures import L2_PORT_READ_BYTES, L2_PORT_WRITE_BYTES, ON_CHIP_CYCLES, WARP
 from ado.hardware.device import Device, Gpu
 from ado.model.metrics import Metrics
 from ado.model.vocabulary import metric
 
-# An SM's port to L2, in bytes per cycle.
-_PORT_READ = 64
-_PORT_WRITE = 32
-_ON_CHIP_CYCLES = 30  # the latency of L1, of shared memory, or of a barrier
 _CYCLES_PER_INSTRUCTION = 2  # for one warp: a result takes four cycles, and two are under way
 _LOADS_IN_FLIGHT = 8  # for one warp: compilers unroll by four, and a loop has about two loads
 
@@ -84,7 +80,9 @@ def _sm_cycles(demand: Demand, device: Device, gpu: Gpu) -> dict[str, float]:
         for roof, count in demand.tensor_flops.items()
     )
     cycles["l1"] = max(
-        demand.l1_wavefronts, demand.l2_read_bytes / _PORT_READ, demand.l2_write_bytes / _PORT_WRITE
+        demand.l1_wavefronts,
+        demand.l2_read_bytes / L2_PORT_READ_BYTES,
+        demand.l2_write_bytes / L2_PORT_WRITE_BYTES,
     )
     return cycles
 
@@ -110,7 +108,7 @@ def _latency_cycles(demand: Demand, gpu: Gpu, busiest_sm: float) -> float:
         # The warps of a block then wait at the same time, and compete for the SM at the same time.
         working = max(working, busiest_sm / blocks_on_sm)
     waiting = _load_cycles(demand, gpu, demand.blocking_loads / warps)
-    waiting += _ON_CHIP_CYCLES * demand.barriers / warps
+    waiting += ON_CHIP_CYCLES * demand.barriers / warps
     return math.ceil(blocks_on_sm / demand.blocks_per_sm) * (working + waiting)
 
 
@@ -123,7 +121,7 @@ def _load_cycles(demand: Demand, gpu: Gpu, loads: float) -> float:
     reach_dram = min(1.0, together * demand.l1_miss_rate * demand.l2_miss_rate)
     dram_cycles = gpu.dram_latency_ns * gpu.clock_mhz / 1e3
     latency = (
-        (1 - reach_l2) * _ON_CHIP_CYCLES
+        (1 - reach_l2) * ON_CHIP_CYCLES
         + (reach_l2 - reach_dram) * gpu.l2_latency_cycles
         + reach_dram * dram_cycles
     )

@@ -1,4 +1,4 @@
-"""What every SM of one compute capability has in common."""
+"""What every SM of one compute capability has in common, and the names of architectures."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,20 @@ KIB = 1024
 WARP = 32
 SECTOR_BYTES = 32
 L1_BYTES_PER_CYCLE = 128  # one wavefront: 32 banks of 4 bytes
+SECTORS_PER_LINE = 4
+L2_PORT_READ_BYTES = 64  # per SM and cycle
+L2_PORT_WRITE_BYTES = 32
+ON_CHIP_CYCLES = 30  # the latency of L1, of shared memory, or of a barrier
 
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED = 48 * KIB  # more than this must be dynamic, and asked for
+PORTABLE_CLUSTER = 8  # blocks; more than this must be asked for
+MAX_CLUSTER = 16
 REGISTERS_PER_SM = 65536
+REGISTER_GRANULARITY = 256  # per warp
+MAX_REGISTERS = 256  # per thread
 
 
 @dataclass(frozen=True)
@@ -141,3 +149,21 @@ def architecture(arch: str) -> Architecture:
     """An architecture that the table lacks gets the facts of the nearest one before it."""
     older = [number for number in ARCHITECTURES if number <= capability(arch)]
     return ARCHITECTURES[max(older, default=min(ARCHITECTURES))]
+
+
+def runs_on(needed: str, device: str) -> bool:
+    """Whether code written for `needed` can be built for the device.
+
+    sm_90a and sm_100f have features that later architectures lack.
+    """
+    if needed.endswith("a"):
+        return capability(device) == capability(needed)
+    if needed.endswith("f") and capability(device) // 10 != capability(needed) // 10:
+        return False
+    return capability(device) >= capability(needed)
+
+
+def build_arch(needed: str | None, device: str) -> str:
+    """The device's own architecture, with the suffix that unlocks the features asked for."""
+    suffix = needed[-1] if needed and needed.endswith(("a", "f")) else ""
+    return f"sm_{capability(device)}{suffix}"

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ado.config.devices import load_catalog
 from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP
-from ado.hardware.catalog import recognise
+from ado.hardware.device import recognise
 from ado.measure.cuda import target
 from ado.measure.cuda.presence import has_nvidia_device
 from ado.measure.cuda.query import PresentGpu, list_gpus

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ado.model.record import RunRecord
-from ado.system.numbers import DecimalMark
+from ado.system.tables import DecimalMark
 from ado.system.userfile import UserFile
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from ado.hardware.architectures import architecture
-from ado.hardware.catalog import describe_gpu, recognise
-from ado.hardware.device import Device, Gpu
+from ado.hardware.device import Device, Gpu, describe_gpu, recognise
 from ado.model.profile import Roofs
 from ado.ncu import arithmetic, traffic
 from ado.ncu.report import Launch

@@ -8,7 +8,7 @@ from ado.ncu.labels import metric_name
 from ado.ncu.printed import Column, Layout, Printed, Printout, add_advice, arch_of, dims
 from ado.ncu.report import DURATION
 from ado.ncu.shifted import Row, realigned
-from ado.system.tables import Table, find_table
+from ado.system.tables import DelimitedTable, find_table
 from ado.system.userfile import UserFile
 
 _NAMES = ("kernel name", "demangled name", "function name")
@@ -16,13 +16,13 @@ _IDENTITY = ("id", "process id", "device", "grid size", "block size", "cc", "inv
 _BRACKETED_UNIT = re.compile(r" ?\[([^\[\]]*)\](?: ?\(.*\))?$")  # the GUI's headers
 
 
-def find_export(file: UserFile) -> Table | None:
+def find_export(file: UserFile) -> DelimitedTable | None:
     if re.match(r'\s*"?ID"?[,;\t]"?\d', file.preview) and "Function Name" in file.preview:
         return find_table(file, lambda cells: cells[0] == "ID")
     return find_table(file, _is_header, clue="name")
 
 
-def read_export(table: Table) -> Printout:
+def read_export(table: DelimitedTable) -> Printout:
     printout = Printout(table.file)
     header, rows = table.header, table.rows()
     if not _is_header(header):
@@ -48,7 +48,7 @@ def _is_header(cells: list[str]) -> bool:
     return any("__" in title for title in titles) or {"id", "function name"} <= titles
 
 
-def _transposed(table: Table) -> tuple[list[str], Iterator[Row]]:
+def _transposed(table: DelimitedTable) -> tuple[list[str], Iterator[Row]]:
     """The GUI can save the raw page with a column for each launch."""
     width = len(table.header)
     rows = [table.header, *(cells + [""] * (width - len(cells)) for _, cells in table.rows())]

@@ -10,7 +10,7 @@ from ado.ncu.advice import quoted_metrics
 from ado.ncu.labels import metric_name
 from ado.ncu.report import DEVICE_NAME, DURATION, Dims, Entry, Launch, is_plausible
 from ado.ncu.units import in_base_units, is_time
-from ado.system.numbers import Numbers, is_number
+from ado.system.tables import Numbers, is_number
 from ado.system.userfile import UserFile
 
 Column = tuple[str, str]  # a label or a metric's name, and its unit

@@ -14,7 +14,7 @@ from ado.ncu.native import read_native
 from ado.ncu.report import Report, gather
 from ado.system import workers
 from ado.system.errors import VariantError, unknown
-from ado.system.numbers import Numbers
+from ado.system.tables import Numbers
 from ado.system.userfile import UserFile
 
 _NATIVE_TIMEOUT_S = 1800.0

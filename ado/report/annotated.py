@@ -86,9 +86,10 @@ def _active_threads(line: Metrics) -> _Cell:
     return _Cell(f"{active:.0f}", bad=active < 24) if active else _Cell()
 
 
-def _against_ideal(*names: Metric) -> Callable[[Metrics], _Cell]:
+def _against_ideal(*names: Metric, has_ideal: bool = True) -> Callable[[Metrics], _Cell]:
     def cell(line: Metrics) -> _Cell:
-        actual, ideal = total(line, *names), total(line, *(metric(f"{name}_ideal") for name in names))
+        actual = total(line, *names)
+        ideal = total(line, *(metric(f"{name}_ideal") for name in names)) if has_ideal else 0
         if ideal and actual >= _WASTEFUL * ideal:
             return _Cell(f"{actual:,.0f} ({format_number(actual / ideal)}× ideal)", bad=True)
         return _Cell(f"{actual:,.0f}" if actual else "")
@@ -100,6 +101,6 @@ _COLUMNS: dict[str, Callable[[Metrics], _Cell]] = {
     "Active threads": _active_threads,
     "Global sectors": _against_ideal("global.load.sectors", "global.store.sectors"),
     "Shared wavefronts": _against_ideal("shared.wavefronts"),
-    "Local sectors": _against_ideal("local.load.sectors", "local.store.sectors"),
-    "Atomics": _against_ideal("atomics.global.requests", "atomics.shared.requests"),
+    "Local sectors": _against_ideal("local.load.sectors", "local.store.sectors", has_ideal=False),
+    "Atomics": _against_ideal("atomics.global.requests", "atomics.shared.requests", has_ideal=False),
 }

@@ -11,16 +11,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from ado.hardware.architectures import runs_on
 from ado.system.cache import cache_dir, write_atomically
 from ado.system.errors import Skipped
 from ado.toolchain import numba_cuda, nvcc, ptx
-from ado.toolchain.archs import runs_on
 from ado.toolchain.entries import match_by_name, missing_entry
 from ado.toolchain.errors import CompileError, compile_error, diagnostics
-from ado.toolchain.flags import Flags, sort_flags
 from ado.toolchain.frontend import Translation, translate
 from ado.toolchain.includes import absolute, has_computed_include, local_texts, read_source
-from ado.toolchain.program import Kernel, Program, Request, Resources
+from ado.toolchain.program import Flags, Kernel, Program, Request, Resources, sort_flags
 from ado.toolchain.toolkit import find_nvcc, find_toolkit
 
 

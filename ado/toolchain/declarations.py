@@ -1,8 +1,9 @@
-"""The kernels in a source, read from its text: compiled code has lost its parameters' names."""
+"""The kernels in a source and how they use their parameters, read from its text."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from ado.toolchain.includes import without_comments
 
@@ -18,6 +19,12 @@ _QUALIFIER = re.compile(
 _ATTRIBUTE = re.compile(r"\b(__\w+__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 _GLOBAL = re.compile(r"(?:template\s*<([^;{}]*?)>[^;{}<>]*?)?\b__global__\b[^;{}(]*?(\w+)\s*\(")
 _DISABLED = re.compile(r"^[ \t]*#[ \t]*if[ \t]+0\b.*?^[ \t]*#[ \t]*(else|endif)", re.MULTILINE | re.DOTALL)
+
+Role = Literal["input", "output", "inout"]
+
+_CAST = re.compile(r"\(\s*(?:std::)?(?:size_t|u?int\d*(?:_t)?|(?:unsigned|long|int|\s)+)\s*\)")
+_CONVERSION = re.compile(r"\b(?:static_cast\s*<[^<>]*>|size_t|u?int\d*(?:_t)?|unsigned|long)\s*\(([\w.]+)\)")
+_SUBSCRIPT = r"\s*\[((?:[^\[\]]|\[[^\[\]]*\])*)\]"
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,12 @@ def read_declarations(text: str) -> list[Declaration]:
         body, _ = _enclosed(code, opening.end() - 1, "{}")
         found.append(Declaration(match[2], scope, template, parameters, body))
     return found
+
+
+def kernel_names(text: str) -> dict[str, bool]:
+    """Also of kernels that are only declared, each with whether it is a template."""
+    code = _ATTRIBUTE.sub(" ", without_comments(text))
+    return {match[2]: match[1] is not None for match in _GLOBAL.finditer(code)}
 
 
 def constants(text: str) -> dict[str, int]:
@@ -150,3 +163,71 @@ def _members(body: str, aliases: Mapping[str, str], structs: Mapping[str, str]) 
         kind = members[-1].spelled.partition("*")[0]
         members += [_variable(f"{kind} {name}", "", aliases, structs) for name in more]
     return tuple(members)
+
+
+class Usage:
+    """Guesses how a kernel uses its parameters. Plain idioms are recognised; nothing is proved."""
+
+    def __init__(self, body: str, integers: Collection[str]) -> None:
+        """`integers` are the names of the parameters that could be sizes."""
+        self.body = _CONVERSION.sub(r"\1", _CAST.sub("", body))
+        self.integers = integers
+        assigned = re.findall(r"\b(\w+)\s*=(?!=)\s*([^;,]+)", self.body)
+        self.definitions: dict[str, str] = dict(reversed(assigned))
+        self.bounds: dict[str, list[str]] = {}
+        for name, limit in re.findall(r"(\w+)\s*(?:<|>=)\s*\(?\s*(\w+(?:\s*\*\s*\w+)*)", self.body):
+            factors = re.findall(r"\w+", limit)
+            if all(factor in integers for factor in factors):
+                self.bounds.setdefault(name, factors)
+
+    def uses(self, word: str) -> bool:
+        return re.search(rf"\b{re.escape(word)}\b", self.body) is not None
+
+    def role(self, pointer: str) -> Role:
+        """`inout` wherever the pointer is used in a way that could be either."""
+        uses = len(re.findall(rf"\b{pointer}\b", self.body))
+        accesses = re.findall(
+            rf"(?<!&)(?:\b{pointer}{_SUBSCRIPT}|[;{{)]\s*\*{pointer}\b)(?:\.\w+)?\s*(=(?!=)|[-+*/|&^]=|\+\+|--|)",
+            self.body,
+        )
+        operators = [operator for _, operator in accesses]
+        if len(operators) == uses and not any(operators):
+            return "input"
+        return "output" if operators == ["="] * uses else "inout"
+
+    def shape(self, pointer: str) -> list[str] | None:
+        for index in re.findall(rf"\b{pointer}{_SUBSCRIPT}", self.body):
+            if shape := self._shape_of(index) or self._shape_of(self.definitions.get(index.strip(), "")):
+                return shape
+        uses = re.findall(rf"(\*|atomic\w+\s*\(\s*&?)?\b{pointer}\b\s*(\[\s*0\s*\]|[\[+]|)", self.body)
+        is_single = all(after.endswith("]") or (before and not after) for before, after in uses)
+        return ["1"] if uses and is_single else None
+
+    def axis(self, letter: str) -> tuple[list[str] | None, str | None]:
+        """The extent that the grid covers along x, y or z, and what `blockIdx` is multiplied by there."""
+        block = f"blockIdx.{letter}"
+        step = re.search(rf"{block}\s*\*\s*([\w.]+)|([\w.]+)\s*\*\s*{block}", self.body)
+        indices = (name for name, definition in self.definitions.items() if block in definition)
+        extent = next((self.bounds[name] for name in indices if name in self.bounds), None)
+        return extent, (step[1] or step[2]) if step else None
+
+    def stride(self, letter: str) -> str | None:
+        """The step of a loop in which the block's threads along x, y or z share out a range."""
+        thread = f"threadIdx.{letter}"
+        for name, start, step in re.findall(
+            r"\b(\w+)\s*=\s*([\w.]+)\s*;[^;]*;\s*\1\s*\+=\s*(\w+)\s*\)", self.body
+        ):
+            if start == thread or re.search(rf"{thread}\s*\+\s*{name}\b|\b{name}\s*\+\s*{thread}", self.body):
+                return step
+        return None
+
+    def _shape_of(self, index: str) -> list[str] | None:
+        """Of `i`, where i is bounded, and of `row * width + column` in any order."""
+        terms = [re.findall(r"\w+", term) for term in index.split("+")]
+        match sorted(terms, key=len):
+            case [[name]]:
+                return self.bounds.get(name)
+            case [[_], [first, second]] if (first in self.integers) != (second in self.integers):
+                row, width = (second, first) if first in self.integers else (first, second)
+                return [*self.bounds.get(row, [width]), width]
+        return None

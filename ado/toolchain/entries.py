@@ -8,16 +8,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ado.system.errors import InputError, unknown
-from ado.toolchain.includes import without_comments
-from ado.toolchain.names import base_name, demangle, split_signature
+from ado.toolchain.declarations import kernel_names
 from ado.toolchain.program import Kernel
+from ado.toolchain.ptx import base_name, demangle, split_signature
 
 END_FILE = "ado-end"  # what follows the source, and always compiles if the source is whole
 PROBE_FILE = "ado-entries"  # line N of it is the probe of entry N, counted from 1
 
 _PROBE_LINE = re.compile(r"^[^\n;]*\.global[^\n;]*ado_probe_[^\n]*\n", re.MULTILINE)
-_ATTRIBUTE = re.compile(r"__\w+__\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
-_GLOBAL = re.compile(r"(template\s*<[^;{}]*?)?\b__global__\b[^;{}(]*?(\w+)\s*\(")
 
 
 def probes(entries: Sequence[str], left_out: Collection[str]) -> str:
@@ -73,8 +71,7 @@ def missing_entry(
     entry: str, file: str, kernels: Mapping[str, Kernel], texts: Iterable[str], complaint: str | None
 ) -> InputError:
     """`complaint` is what the compiler had to say about the entry's probe."""
-    code = _ATTRIBUTE.sub("", "\n".join(map(without_comments, texts)))
-    is_template = {name: bool(template) for template, name in _GLOBAL.findall(code)}
+    is_template = kernel_names("\n".join(texts))
     short = base_name(entry).rpartition("::")[2]
     namesakes = [k.signature for k in kernels.values() if base_name(k.name).rpartition("::")[2] == short]
     if is_template.get(short) and "<" not in entry:

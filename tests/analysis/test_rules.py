@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ado.analysis.diagnose import diagnose
-from ado.analysis.rules.stall import REASONS
+from ado.analysis.rules.latency import REASONS
 from ado.config.devices import load_device
+from ado.model import vocabulary
 from ado.model.metrics import Metrics
 from ado.model.profile import KernelFinding, LaunchProfile, LineProfile, Profile
-from ado.model.vocabulary import MEANINGS
 
 A100 = load_device("a100")
 # Long enough for the cost of launching not to count, and with nothing to fault.
@@ -246,7 +246,7 @@ def test_static_resources_give_findings_without_gains():
 
 
 NAMES = sorted(
-    {name for name in MEANINGS if "*" not in name}
+    {name for name in vocabulary.NAMES if not name.startswith(("timeline.", "cpu.", "offload."))}
     | {name for made, _, _ in CASES.values() for name in made.metrics.values}
     | {f"stall.{reason}" for reason in list(REASONS)[:2]}
     | {

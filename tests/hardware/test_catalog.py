@@ -4,8 +4,7 @@ import pytest
 
 from ado.config.devices import load_catalog, load_device
 from ado.hardware.architectures import architecture
-from ado.hardware.catalog import describe_gpu, recognise
-from ado.hardware.device import Gpu
+from ado.hardware.device import Gpu, describe_gpu, recognise
 
 NAMES = ["v100", "t4", "a100", "a100_40gb", "h100", "h100_pcie", "rtx3060", "rtx4090", "rtx_a4500"]
 

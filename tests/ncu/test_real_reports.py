@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 from support.ncu_reports import read, sample, write
 
-from ado.model.vocabulary import meaning
+from ado.model.vocabulary import metric
 from ado.ncu.labels import metric_name
 from ado.system.errors import InputError
 
@@ -107,7 +107,7 @@ def test_a_native_report_is_whole(nsight, name):
         "rtx_a4500",
         "cold",
     )
-    assert all(map(meaning, metrics.values))
+    assert all(map(metric, metrics.values))
     assert set(metrics.origins.values()) <= {"measured", "declared"}
     for total in ("instructions.warp", "shared.wavefronts", "global.load.requests"):
         lines = record.profile.launches[0].lines

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from ado.system import userfile as text
 from ado.system.errors import InputError
-from ado.system.numbers import Numbers
-from ado.system.tables import find_table, split
+from ado.system.tables import Numbers, find_table, split
 from ado.system.userfile import UserFile
 
 

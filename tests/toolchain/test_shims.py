@@ -2,8 +2,8 @@ import pytest
 from support.jobs import lasting_source
 
 from ado.toolchain.build import build
+from ado.toolchain.nvrtc import shim_headers
 from ado.toolchain.program import Request
-from ado.toolchain.shims import shim_headers
 
 pytest.importorskip("cuda.bindings", reason="NVRTC is installed only on Linux")
 

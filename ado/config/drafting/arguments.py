@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from ado.model.dtypes import is_float
 from ado.system.errors import InputError
-from ado.toolchain.declarations import Declaration, Variable
-from ado.toolchain.usage import Usage
+from ado.toolchain.declarations import Declaration, Usage, Variable
 
 GUESS = " # a guess"
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ado.config.drafting.arguments import GUESS, Arguments, config_name
-from ado.toolchain.declarations import Declaration, constants
-from ado.toolchain.usage import Usage
+from ado.toolchain.declarations import Declaration, Usage, constants
 
 _HEAD = """\
 # Drafted from the kernels' signatures. Check the shapes, the grids and each line that says it is a guess.

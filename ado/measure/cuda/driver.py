@@ -14,8 +14,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from ado.hardware.architectures import MAX_STATIC_SHARED
-from ado.measure.launches.limits import PORTABLE_CLUSTER
+from ado.hardware.architectures import MAX_STATIC_SHARED, PORTABLE_CLUSTER
 from ado.measure.launches.prepare import Prepared
 from ado.system.errors import VariantError
 from ado.toolchain.program import Kernel, Program

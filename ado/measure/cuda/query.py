@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ado.hardware.catalog import describe_gpu, recognise
-from ado.hardware.device import Device, Gpu
+from ado.hardware.device import Device, Gpu, describe_gpu, recognise
 from ado.measure.cuda.presence import all_hidden, has_nvidia_device
 from ado.system import workers
 from ado.system.errors import InputError, VariantError

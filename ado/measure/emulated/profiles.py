@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ado.analysis.load import MEMORY_UNITS, PIPES
+from ado.analysis.load import GROUPS, share_of, total
 from ado.analysis.time_model import model_time
 from ado.emulator import Counters
 from ado.hardware.architectures import SECTOR_BYTES
@@ -119,10 +119,9 @@ def _metrics(counters: Counters, spills: Counters) -> Metrics:
 def _add_rates(metrics: Metrics) -> None:
     values = metrics.values
     metrics.put("dram.gbps", values["model.dram.bytes"] / values["model.time_us"] / 1e3, "modelled")
-    for name, units in (("sol.sm_pct", PIPES), ("sol.memory_pct", MEMORY_UNITS)):
-        metrics.put(
-            metric(name), max(values.get(metric(f"model.unit.{unit}_pct"), 0) for unit in units), "modelled"
-        )
+    for group, units in GROUPS.items():
+        shares = [total(metrics, share_of(unit)) for unit in units if unit not in GROUPS]
+        metrics.put(share_of(group), max(shares), "modelled")
 
 
 def _describe_sampling(profile: Profile, steps: Sequence[Prepared], tallies: Sequence[Tally]) -> None:

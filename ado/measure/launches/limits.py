@@ -4,14 +4,11 @@ import math
 from collections.abc import Iterator
 
 from ado.analysis.occupancy import occupancy
-from ado.hardware.architectures import MAX_BLOCK, MAX_GRID, MAX_THREADS, REGISTERS_PER_SM
+from ado.hardware.architectures import MAX_BLOCK, MAX_CLUSTER, MAX_GRID, MAX_THREADS, REGISTERS_PER_SM
 from ado.hardware.device import Gpu
 from ado.model.job import Launch
 from ado.system.errors import VariantError
 from ado.toolchain.program import Kernel
-
-PORTABLE_CLUSTER = 8  # blocks; more than this must be asked for
-_MAX_CLUSTER = 16
 
 
 def check_limits(launch: Launch, kernel: Kernel, gpu: Gpu) -> None:
@@ -53,7 +50,7 @@ def _cluster_problems(launch: Launch, kernel: Kernel) -> Iterator[str]:
         return
     if launch.cluster and launch.cluster != cluster:
         yield f"its __cluster_dims__ are {list(cluster)}, not {list(launch.cluster)}"
-    if math.prod(cluster) > _MAX_CLUSTER:
-        yield f"a cluster of {math.prod(cluster)} blocks is over the limit of {_MAX_CLUSTER}"
+    if math.prod(cluster) > MAX_CLUSTER:
+        yield f"a cluster of {math.prod(cluster)} blocks is over the limit of {MAX_CLUSTER}"
     if any(blocks % step for blocks, step in zip(launch.grid, cluster, strict=True)):
         yield f"the grid {list(launch.grid)} is no multiple of the cluster {list(cluster)}"

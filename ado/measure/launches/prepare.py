@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ado.analysis.occupancy import launch_metrics
+from ado.hardware.architectures import build_arch, runs_on
 from ado.hardware.device import Device, Gpu
 from ado.measure.launches.limits import check_limits
 from ado.measure.launches.numba_arrays import numba_signature, numba_values
@@ -15,7 +16,6 @@ from ado.measure.sources import code_files
 from ado.model.job import Dim3, Job, Launch
 from ado.model.profile import LaunchProfile
 from ado.system.errors import InputError, Skipped
-from ado.toolchain.archs import build_arch, runs_on
 from ado.toolchain.build import build
 from ado.toolchain.program import Kernel, Program, Request
 

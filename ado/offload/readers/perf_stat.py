@@ -3,7 +3,7 @@
 import re
 
 from ado.offload.cpu_profile import PerfRun
-from ado.system.numbers import DecimalMark, Numbers, is_number
+from ado.system.tables import DecimalMark, Numbers, is_number
 from ado.system.userfile import UserFile
 
 MAX_BYTES = 10**8

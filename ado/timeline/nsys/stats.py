@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ado.system.numbers import DecimalMark, Numbers
+from ado.system.tables import DecimalMark, Numbers
 from ado.system.userfile import UserFile
 from ado.timeline.activities import checked, copy_kind, host_memory, new_activities
 from ado.timeline.model import (

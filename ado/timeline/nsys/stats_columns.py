@@ -2,7 +2,7 @@
 
 import re
 
-from ado.system.numbers import Numbers
+from ado.system.tables import Numbers
 from ado.system.userfile import UserFile
 from ado.timeline.nsys.stats_tables import StatsTable
 

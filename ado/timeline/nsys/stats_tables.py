@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from ado.system.numbers import is_number
-from ado.system.tables import split
+from ado.system.tables import is_number, split
 from ado.system.userfile import MAX_LINE_CHARACTERS, UserFile
 
 NAME_COLUMNS = ("name", "operation", "kernel name", "range")

@@ -3,7 +3,7 @@ from support.emulated import emulator
 from support.jobs import COPY, cuda_job
 
 from ado.model.resolve import resize
-from ado.model.vocabulary import meaning
+from ado.model.vocabulary import metric
 from ado.system.errors import InputError, Skipped, VariantError, WrongResult
 
 
@@ -20,7 +20,7 @@ def test_counts_are_exact_by_line_and_estimates_are_labelled():
     assert [line.line for line in launch.lines if line.metrics.get("global.load.sectors") == 800] == [3]
     assert profile.metrics.time().name == "model.time_us"
     for name, _, origin in [*profile.metrics.readings(), *launch.metrics.readings()]:
-        assert meaning(name), name
+        assert metric(name) == name
         assert origin != "measured"
         assert name.startswith("model.") == (origin == "modelled")
 

@@ -7,8 +7,8 @@ from support.jobs import builtin_job, builtin_spec
 
 import ado
 from ado.config.devices import load_device
+from ado.hardware.architectures import runs_on
 from ado.measure.launches.prepare import prepare
-from ado.toolchain.archs import runs_on
 
 pytest.importorskip("cuda.bindings", reason="NVRTC is installed only on Linux")
 
