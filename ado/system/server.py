@@ -1,4 +1,4 @@
-"""The process that workers are forked from. See `workers` for the other end."""
+"""The process that workers are forked from, and the workers' own loop. See `workers` for the other end."""
 
 import ctypes
 import gc
@@ -7,11 +7,10 @@ import os
 import pickle
 import signal
 import sys
-import time
 import traceback
 from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import NoReturn
 
@@ -31,59 +30,56 @@ def serve(client: Connection, preload: list[str]) -> None:
     # The collector would otherwise touch, and so copy, every inherited page in every worker.
     gc.freeze()
     gc.enable()
+    exit_codes: dict[int, int | None] = {}
     with suppress(EOFError, ConnectionError):
         while True:
-            request, timeout_s, folder, environment, sys.path[:] = client.recv()
-            results, sink = Pipe(duplex=False)
-            worker = os.fork()
-            if worker == 0:
-                client.close()
-                _work(request, folder, environment, sink)
-            sink.close()
-            with results:
-                client.send(_supervise(worker, results, client, timeout_s))
+            verb, worker = client.recv()
+            if verb == "fork":
+                exit_codes[worker := _fork(client)] = None
+                client.send(worker)
+            elif verb == "poll":
+                if exit_codes[worker] is None and (ended := os.waitpid(worker, os.WNOHANG))[0]:
+                    exit_codes[worker] = os.waitstatus_to_exitcode(ended[1])
+                client.send(exit_codes[worker])
+            else:
+                _end(worker, exit_codes.pop(worker))
+                client.send(None)
+    for worker, code in exit_codes.items():
+        _end(worker, code)
 
 
-def _supervise(
-    worker: int, results: Connection, client: Connection, timeout_s: float
-) -> tuple[int | None, bytes | None]:
-    """The worker's exit code, or None past the deadline, and its reply if it gave one."""
-    deadline = time.monotonic() + timeout_s
-    reply, status = None, None
-    try:
-        while status is None and reply is None and time.monotonic() < deadline:
-            # A process that the worker started can hold the pipe open, so poll for its exit too.
-            ready = wait([results, client], timeout=0.1)
-            if client in ready:
-                raise EOFError
-            if results in ready:
-                with suppress(EOFError, OSError):
-                    reply = results.recv_bytes()
-            if reply is None and (ended := os.waitpid(worker, os.WNOHANG))[0]:
-                status = ended[1]
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(worker, signal.SIGKILL)
-        if status is None:
-            os.kill(worker, signal.SIGKILL)
-            os.waitpid(worker, 0)
-    if reply is not None:
-        return 0, reply
-    return (None if status is None else os.waitstatus_to_exitcode(status)), None
+def _fork(client: Connection) -> int:
+    with Connection(recv_handle(client)) as connection:
+        worker = os.fork()
+        if worker == 0:
+            client.close()
+            _work(connection)
+    return worker
 
 
-def _work(request: bytes, folder: str, environment: dict[str, str], sink: Connection) -> NoReturn:
+def _end(worker: int, exit_code: int | None) -> None:
+    """With all that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker, signal.SIGKILL)
+    if exit_code is None:
+        os.kill(worker, signal.SIGKILL)
+        os.waitpid(worker, 0)
+
+
+def _work(connection: Connection) -> NoReturn:
     try:
         os.setpgid(0, 0)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        os.chdir(folder)
-        os.environ.clear()
-        os.environ.update(environment)
-        reply = _attempt(request)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        sink.send_bytes(reply)
+        while True:
+            request, folder, environment, sys.path[:] = connection.recv()
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environment)
+            reply = _attempt(request)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            connection.send_bytes(reply)
     finally:
         os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Call a function in a fresh process with a deadline, so that a crash or hang costs one call.
+"""Call functions in another process with a deadline, so that a crash or hang costs one call.
 
 Workers are forked from a server that has already imported the heavy modules, which takes milliseconds
 where a new interpreter takes a second. Unlike multiprocessing's fork server, it never imports the
@@ -12,14 +12,19 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from multiprocessing import Pipe
+from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ado.system.errors import DeadlineExceeded, VariantError
 
 T = TypeVar("T")
+
+_POLL_S = 0.1
 
 
 class WorkerCrashed(VariantError):
@@ -43,6 +48,20 @@ class _Server:
         self.owner = os.getpid()
         self.lock = threading.Lock()
 
+    def ask(self, verb: str, worker: int | None = None, handle: int | None = None) -> Any:
+        with self.lock:
+            try:
+                self.connection.send((verb, worker))
+                if handle is not None:
+                    send_handle(self.connection, handle, self.process.pid)
+                return self.connection.recv()
+            except (EOFError, OSError):
+                self.stop()
+                raise WorkerCrashed("the worker's server was killed") from None
+            except KeyboardInterrupt:
+                self.stop()
+                raise
+
     def stop(self) -> None:
         self.connection.close()
         if self.owner == os.getpid():
@@ -50,44 +69,79 @@ class _Server:
 
 
 _servers: dict[tuple[str, ...], _Server] = {}
+_starting = threading.Lock()
 
 
 def start(preload: Sequence[str] = ()) -> _Server:
     """Start importing `preload` in the background, ahead of the first call that needs it."""
     key = tuple(preload)
-    server = _servers.get(key)
-    if server is None or server.owner != os.getpid() or server.process.poll() is not None:
-        server = _servers[key] = _Server(key)
-        atexit.register(server.stop)
+    with _starting:
+        server = _servers.get(key)
+        if server is None or server.owner != os.getpid() or server.process.poll() is not None:
+            server = _servers[key] = _Server(key)
+            atexit.register(server.stop)
     return server
 
 
-def call(function: Callable[..., T], *args: Any, timeout_s: float, preload: Sequence[str] = ()) -> T:
-    """Run an importable function on picklable arguments, in this process's folder and environment.
+class Worker:
+    """A process that serves one call after another, and keeps what they leave in it."""
 
-    An `AdoError` that it raises is raised here; any other exception becomes a `VariantError`.
-    `preload` names modules to import once for all such calls. They must not open a device or start threads.
-    """
-    request = pickle.dumps((function, args))
-    server = start(preload)
-    with server.lock:
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        """`preload` is imported once for all such workers. It must not open a device or start threads."""
+        self._server = start(preload)
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._pid: int = self._server.ask("fork", handle=theirs.fileno())
+
+    def call(
+        self, function: Callable[..., T], *args: Any, timeout_s: float, cancel: threading.Event | None = None
+    ) -> T:
+        """Run an importable function on picklable arguments, in this process's folder and environment.
+
+        An `AdoError` that it raises is raised here; any other exception becomes a `VariantError`.
+        A crash, the deadline, Ctrl-C or `cancel` closes the worker.
+        """
+        request = (pickle.dumps((function, args)), str(Path.cwd()), dict(os.environ), sys.path)
         try:
-            server.connection.send((request, timeout_s, str(Path.cwd()), dict(os.environ), sys.path))
-            exit_code, reply = server.connection.recv()
-        except (EOFError, ConnectionError):
-            server.stop()
-            raise WorkerCrashed("the worker's server was killed") from None
-        except KeyboardInterrupt:
-            server.stop()
+            with suppress(OSError):  # a worker that has died is found out below
+                self._connection.send(request)
+            reply = self._reply(timeout_s, cancel)
+        except BaseException:
+            self.close()
             raise
-    if exit_code is None:
+        succeeded, value = pickle.loads(reply)
+        if not succeeded:
+            raise value
+        return value
+
+    def close(self) -> None:
+        """End it, and all that it started."""
+        if not self._connection.closed:
+            with suppress(WorkerCrashed), self._connection:
+                self._server.ask("end", self._pid)
+
+    def _reply(self, timeout_s: float, cancel: threading.Event | None) -> bytes:
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline and not (cancel and cancel.is_set()):
+            if self._connection.poll(_POLL_S):
+                with suppress(EOFError, OSError):
+                    return self._connection.recv_bytes()
+            # A process that the worker started can hold the pipe open, so ask for its exit too.
+            if (exit_code := self._server.ask("poll", self._pid)) is not None:
+                raise WorkerCrashed(_describe_exit(exit_code))
         raise DeadlineExceeded(f"no result within {timeout_s:g} s; if it is only slow, raise timeout_s")
-    if reply is None:
-        raise WorkerCrashed(_describe_exit(exit_code))
-    succeeded, value = pickle.loads(reply)
-    if not succeeded:
-        raise value
-    return value
+
+
+def call(
+    function: Callable[..., T],
+    *args: Any,
+    timeout_s: float,
+    preload: Sequence[str] = (),
+    cancel: threading.Event | None = None,
+) -> T:
+    """One call, in a fresh process."""
+    with closing(Worker(preload)) as worker:
+        return worker.call(function, *args, timeout_s=timeout_s, cancel=cancel)
 
 
 def _describe_exit(code: int) -> str:

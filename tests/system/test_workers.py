@@ -1,6 +1,10 @@
 import os
+import signal
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -44,3 +48,29 @@ def test_the_deadline_ends_the_worker_and_what_it_started():
     child = int(Path("child").read_text())
     time.sleep(0.2)
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_worker_keeps_its_state_through_errors_and_beside_others():
+    with closing(workers.Worker()) as worker:
+        pid = worker.call(os.getpid, timeout_s=30)
+        with pytest.raises(VariantError, match="ValueError"):
+            worker.call(int, "x", timeout_s=30)
+        with pytest.raises(VariantError, match="SIGABRT"):
+            call(os.abort)
+        assert worker.call(os.getpid, timeout_s=30) == pid
+    assert not psutil.pid_exists(pid)
+
+
+def test_calls_from_several_threads_run_side_by_side():
+    os.mkfifo("meeting")
+    with ThreadPoolExecutor() as pool:
+        heard = pool.submit(call, Path("meeting").read_text)
+        call(Path("meeting").write_text, "here")
+    assert heard.result() == "here"
+
+
+def test_a_call_can_be_cancelled():
+    cancel = threading.Event()
+    threading.Timer(0.1, cancel.set).start()
+    with pytest.raises(DeadlineExceeded):
+        workers.call(signal.pause, timeout_s=1e9, cancel=cancel)
