@@ -1,6 +1,5 @@
 """Read YAML files for Hydra, with each path anchored at the file that wrote it."""
 
-import codecs
 import os
 import shlex
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ado.model.paths import map_paths
 from ado.system.errors import InputError
+from ado.system.text import read_text
 
 BUILT_IN = (Path(__file__).parent.parent / "conf").resolve()
 
@@ -58,21 +58,7 @@ def anchor(path: str, folder: Path) -> str:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    return _parse(_read_text(path), path)
-
-
-def _read_text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # What Windows editors call ANSI.
-        return content.decode("cp1252", errors="replace")
+    return _parse(read_text(path), path)
 
 
 def _parse(text: str, path: Path) -> dict[str, Any]:
@@ -105,7 +91,7 @@ class AnchoredSource(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        text = _read_text(path)
+        text = read_text(path)
         data = _parse(text, path)
         group, folder = config_path.split("/")[0], path.resolve().parent
         if group in ("kernel", "device"):

@@ -12,6 +12,7 @@ from ado.model.reader import Imported, ImportOptions, Reader
 from ado.model.record import AuditRecord, RunRecord
 from ado.results.archive_format import is_archive
 from ado.system.errors import InputError
+from ado.system.text import storable
 from ado.system.userfile import UserFile
 
 # Modules that follow `Reader`, asked in this order.
@@ -48,7 +49,7 @@ def import_files(
     logbook = Logbook()
     by_time = sorted(found, key=lambda run: -(run.record.profile.metrics.get("profile.total_us") or 0))
     plotted = {id(run) for run in by_time[:_PLOTTED_RUNS]}
-    name = Path(paths[0]).name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    name = storable(Path(paths[0]).name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     grouped = audit is None and len(found) > 1
     with logbook.group(name, "import") if grouped else nullcontext() as parent_id:
         return [

@@ -37,14 +37,14 @@ def recognises(file: UserFile) -> bool:
 def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
     runs = []
     for file in files:
-        report, variant = read_report(file, options), _SUFFIXES.sub("", file.path.name) or file.path.name
+        report, variant = read_report(file, options), _SUFFIXES.sub("", file.name) or file.name
         found = [_sequence_run(report, variant)] if options.sequence else runs_of(report, variant)
         for run in found:
-            run.record.profile.details["report"] = file.path.name
+            run.record.profile.details["report"] = file.name
             run.source = file.path
         longest = max(found, key=lambda run: run.record.profile.metrics.get("profile.total_us") or 0)
         if options.keep_report:
-            longest.files[f"report/{file.path.name}"] = file.path
+            longest.files[f"report/{file.name}"] = file.path
         if report.left_out:
             _mention_left_out(report, longest, file)
         runs += found
@@ -116,7 +116,7 @@ def _mention_left_out(report: Report, run: Imported, file: UserFile) -> None:
         f"{len(report.left_out):,} more kernels and shapes{share} have no run; ncu/others.csv lists their "
         "launches, and --top or --kernel imports them."
     )
-    log.info("%s: %s", file.path.name, note)
+    log.info("%s: %s", file.name, note)
     run.record.profile.notes.append(note)
     run.files["ncu/others.csv"] = _durations(report.left_out)
 

@@ -21,7 +21,7 @@ _REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"  # of .nsys-rep and .qdrep alike
 
 
 def recognises(file: UserFile) -> bool:
-    return _is_binary(file) or has_table(file.preview) or NO_KERNELS in file.preview
+    return _is_binary(file) or has_table(file) or NO_KERNELS in file.preview
 
 
 def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:

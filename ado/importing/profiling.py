@@ -17,6 +17,7 @@ from ado.model.record import RunRecord
 from ado.model.settings import NcuSettings
 from ado.ncu.driver import NcuError, Selection, find_ncu
 from ado.system.errors import InputError
+from ado.system.text import storable
 from ado.system.userfile import UserFile
 from ado.timeline.breakdown import Phases
 from ado.timeline.nsys.database import read_database, read_symbols
@@ -96,9 +97,9 @@ def _timeline(plan: Plan, database: Path, file: UserFile) -> tuple[Phases, Impor
         options = ImportOptions()
         phases = phases_of(timeline, options)
     scripts = [word for word in plan.command[1:] if word.endswith(".py")]
-    run = timeline_run(phases, "nsys", Path((scripts or plan.command)[0]).name, options)
+    run = timeline_run(phases, "nsys", storable(Path((scripts or plan.command)[0]).name), options)
     run.record.hypothesis = plan.note
-    run.record.profile.notes.append(f"Command: {shlex.join(plan.command)}")
+    run.record.profile.notes.append(f"Command: {storable(shlex.join(plan.command))}")
     return phases, run
 
 

@@ -20,7 +20,7 @@ from ado.model.vocabulary import metric
 from ado.report.annotated import annotated_source
 from ado.results import environment, snapshot
 from ado.system.errors import InputError, Skipped, VariantError
-from ado.toolchain.includes import read_source
+from ado.system.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Bench:
         profile.warnings = list(dict.fromkeys(profile.warnings))
         diagnosis = result.record.diagnosis = diagnose(profile, device)
         if any(launch.lines for launch in profile.launches):
-            sources = {str(path): read_source(path) for path in code_files(result.point.job)}
+            sources = {str(path): read_text(path) for path in code_files(result.point.job)}
             if page := annotated_source(profile, diagnosis, sources):
                 result.files["annotated_source.html"] = page
 

@@ -8,9 +8,8 @@ from ado.ncu.printed import Column, Printed, Printout, add_advice, arch_of, dims
 from ado.ncu.report import DURATION
 from ado.system.userfile import UserFile
 
-_MARGIN = re.compile(r"\d+:(?= )|\[\d+,\d+\]<std\w+>:|>(?= )")  # from srun, mpirun or a quotation
-_RULE = re.compile(r" *-{3,}(?: +-{3,})+")
-_TITLES = re.compile(r" *Metric Name +Metric Unit +(Metric Value|Minimum +Maximum +Average)")
+_RULE = re.compile(r"\s*-{3,}(?:\s+-{3,})+")
+_TITLES = re.compile(r"\s*Metric Name\s+Metric Unit\s+(Metric Value|Minimum\s+Maximum\s+Average)")
 _HEADING_END = re.compile(
     r", (?:Context [^,]{1,80}, (?:Stream|Device) \S|(\d{1,12}) invocations|Invocations (\d{1,12}))"
 )
@@ -18,16 +17,22 @@ _SHAPE = re.compile(r" (\(\d+, \d+, \d+\))x(\(\d+, \d+, \d+\))")
 _OLD_SHAPE = re.compile(r", Block Size (\d+), Grid Size (\d+)")
 _AFTER_NAME = re.compile(r", \d{4}-\w+\.?-\d\d |, Device \d")
 _CAPABILITY = re.compile(r", CC (\d+\.\d)")
-_ADVICE = re.compile(r" *(?:OPT|INF|WRN|ERR) ")
+_ADVICE = re.compile(r"\s*(?:OPT|INF|WRN|ERR)\s")
+_AFTER_ADVICE = ("---", "Metric Name", "Section: ", "==", "Device ")
 _PROGRESS = re.compile(r'==PROF== +(?:Profiling "([^"]+)"|\d+: (.+))')
-_GAP = re.compile(r" {2,}|\t+")
+# Where a label or a value fills its column, a single space is all that parts it from a value or a unit.
+_GAP = re.compile(r"\s{2,}|\t|(?<=\d[.,]\d\d) (?=\d)")
+_UNIT = re.compile(
+    r"\s(%|[A-Za-z]+/[a-z]+|[KMGT]?(?:byte|hz|cycle|inst|sector|request|thread|warp|block)|[num]?s(?:econd)?)"
+    r"\s(?=\s*\d)"
+)
 
 
 def is_console_output(file: UserFile) -> bool:
     after_section = False
     for line in file.lines():
-        text = _without_margin(line)
-        if _TITLES.match(text) or (_heading_end(text) and _SHAPE.search(text)):
+        text = line.rstrip()
+        if ("Metric Name" in text and _TITLES.search(text)) or (_heading_end(text) and _SHAPE.search(text)):
             return True
         if after_section and _RULE.fullmatch(text):
             return True
@@ -39,17 +44,12 @@ def read_console(file: UserFile) -> Printout:
     parser = _Parser(file)
     number, line = 0, ""
     for number, line in enumerate(file.lines(), 1):
-        parser.take(_without_margin(line), number)
+        parser.take(line.rstrip(), number)
     if parser.in_table and (parser.boxed or not line.endswith("\n")):
         raise file.error("the file is cut off inside a table", number)
     parser.finish_launch()
     parser.printout.check_end(since=parser.first_of_process)
     return parser.printout
-
-
-def _without_margin(line: str) -> str:
-    margin = _MARGIN.match(line)
-    return (line[margin.end() :] if margin else line).rstrip()
 
 
 def _heading_end(text: str) -> re.Match[str] | None:
@@ -68,6 +68,7 @@ class _Parser:
         self._columns: list[Column] = []
         self._cells: list[str] = []
         self._spans: list[tuple[int, int]] = []
+        self._is_aligned = True
         self._previous = ""
         self._table_due = False  # so that a box with no titles is ncu's, and not the program's
         self._advice: list[str] = []
@@ -78,13 +79,18 @@ class _Parser:
 
     def take(self, text: str, number: int) -> None:
         stripped = text.lstrip()
-        if self._advice and not (text.startswith(" " * 7) and not _ADVICE.match(text)):
+        if self._advice and (not stripped or stripped.startswith(_AFTER_ADVICE) or _ADVICE.match(text)):
             self._finish_advice()
         if not stripped:
             self.in_table = False
         elif stripped.startswith("---") and _RULE.fullmatch(text):
             self._take_rule(text)
-        elif stripped.startswith("Metric Name") and _TITLES.match(text):
+        elif "Metric Name" in text and (titles := _TITLES.search(text)):
+            if titles.start():
+                cause = (
+                    f"the table's lines start with text that varies, such as {text[: titles.start()][:40]!r}"
+                )
+                raise self.printout.file.error(f"{cause}; remove it", number)
             self.boxed = bool(_RULE.fullmatch(self._previous))
         elif end := _heading_end(text):
             self._take_heading(text, number, end)
@@ -112,6 +118,7 @@ class _Parser:
 
     def _take_rule(self, text: str) -> None:
         self._spans = [dashes.span() for dashes in re.finditer("-+", text)]
+        self._is_aligned = "\t" not in text
         if _TITLES.match(self._previous):
             self.in_table = True
         else:
@@ -175,13 +182,15 @@ class _Parser:
         """By the rule's columns, as labels and numbers hold spaces; by gaps where pasting has moved them."""
         starts = [start for start, _ in self._spans]
         fits = len(starts) >= 3 and starts[-1] < len(text) <= self._spans[-1][1]
-        if fits and all(text[start - 1] == " " for start in starts[1:]):
+        if fits and self._is_aligned and "\t" not in text and all(text[at - 1] == " " for at in starts[1:]):
             edges = [0, *starts[1:], len(text)]
             return [text[left:right].strip() for left, right in pairwise(edges)]
         parts = _GAP.split(text.strip())
-        return (
-            [parts[0], "", *parts[1:]] if len(parts) < len(starts) else [*parts, "", ""][: max(len(parts), 2)]
-        )
+        if len(parts) < len(starts):
+            parts = _GAP.split(_UNIT.sub(r"\t\1\t", text.strip(), count=1))
+        if len(parts) == 1:
+            parts = re.split(r" (?=\d[\d ,.]*$)", parts[0], maxsplit=1)
+        return [parts[0], "", *parts[1:]] if len(parts) < max(len(starts), 2) else parts
 
     def _finish_advice(self) -> None:
         if self._launch and self._advice:

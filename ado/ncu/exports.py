@@ -14,6 +14,9 @@ from ado.system.userfile import UserFile
 _NAMES = ("kernel name", "demangled name", "function name")
 _IDENTITY = ("id", "process id", "device", "grid size", "block size", "cc", "invocations")
 _BRACKETED_UNIT = re.compile(r" ?\[([^\[\]]*)\](?: ?\(.*\))?$")  # the GUI's headers
+# What pandas and R write where they found no title or no value.
+_NOTHING = re.compile(r"\s*(Unnamed: \w+|nan|NaN|NA|<NA>)?\s*")
+_ROW_NUMBERS = re.compile(r"(unnamed: [\w.]+|index|level_0|#)?")
 
 
 def find_export(file: UserFile) -> DelimitedTable | None:
@@ -72,14 +75,14 @@ class _Part:
 
     def begin(self, line: int, cells: list[str]) -> Printed:
         launch = Printed(
-            id=self.cell(cells, "id") or str(len(self.printout.launches)),
+            id=self.cell(cells, "id").removesuffix(".0") or str(len(self.printout.launches)),
             name=cells[self.name_at].strip(),
             line=line,
             grid=dims(self.cell(cells, "grid size")),
             block=dims(self.cell(cells, "block size")),
             arch=arch_of(self.cell(cells, "cc")),
         )
-        if digits := re.sub(r"[^0-9]", "", self.cell(cells, "invocations")):
+        if digits := re.sub(r"\.0$|[^0-9]", "", self.cell(cells, "invocations")):
             launch.count = max(int(digits[:12]), 1)
         self.printout.launches.append(launch)
         return launch
@@ -109,14 +112,19 @@ class _Wide(_Part):
                 self.printout.fill(self.begin(line, cells), layout, self._values(cells[:width]))
             elif _is_header(cells):
                 return cells
-            elif self._holds_units(cells):
-                layout = self._layout(cells, width)
+            elif self._holds_units(units := ["" if _NOTHING.fullmatch(cell) else cell for cell in cells]):
+                layout = layout if layout and not any(units[1:]) else self._layout(units, width)
         return None
 
     def _holds_units(self, cells: list[str]) -> bool:
-        """A row with nothing to say about who launched what, and no numbers."""
+        """A row with nothing to say about who launched what, and no numbers but a saved index."""
         unnamed = len(cells) > self.name_at and not cells[self.name_at].strip() and not self.cell(cells, "id")
-        return unnamed and not any(cell[:1].isdigit() for cell in cells)
+        own = (
+            cell
+            for title, cell in zip(self.header, cells, strict=False)
+            if not _ROW_NUMBERS.fullmatch(_title(title))
+        )
+        return unnamed and not any(cell[:1].isdigit() for cell in own)
 
     def _layout(self, units: list[str], width: int) -> Layout:
         columns: list[Column] = []

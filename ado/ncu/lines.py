@@ -6,6 +6,7 @@ from typing import Any
 from ado.model.profile import LineProfile
 from ado.model.vocabulary import metric
 from ado.ncu.labels import metric_name
+from ado.system.text import storable
 
 _SECTORS = "memory_l2_theoretical_sectors_global"
 _PLAIN = {
@@ -43,7 +44,7 @@ def source_lines(action: Any) -> list[LineProfile]:
     totals: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
     for address, counts in by_address.items():
         source = action.source_info(address)
-        place = (source.file_name().encode(errors="replace").decode(), source.line()) if source else ("", 0)
+        place = (storable(source.file_name()), source.line()) if source else ("", 0)
         totals[place].update(_translated(counts, _opcode(action.sass_by_pc(address))))
     lines = []
     for (file, number), sums in sorted(totals.items()):

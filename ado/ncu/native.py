@@ -21,6 +21,7 @@ from ado.ncu.report import (
 )
 from ado.ncu.units import in_base_units
 from ado.system.errors import InputError, VariantError
+from ado.system.text import storable
 
 
 def read_native(path: str, options: ImportOptions) -> Report:
@@ -43,7 +44,7 @@ def _entries(context: Any) -> Iterator[Entry]:
         name = action.name(action.NameBase_DEMANGLED) or action.name()
         if not name:
             raise VariantError(f"launch {index} has no name")
-        name = name.encode(errors="replace").decode()
+        name = storable(name)
         shape = (_dims(action, "grid"), _dims(action, "block"), _arch(action))
         launch = Launch(name, *shape)
         # The context owns what its actions point to, so it must outlive them.
@@ -60,7 +61,7 @@ def _load(launch: Launch, action: Any, _context: Any) -> Launch:
         launch.dump.append((label, unit, "" if value is None else str(value)))
         if isinstance(value, int | float) and is_plausible(value):
             launch.counters.setdefault(metric_name(label), in_base_units(value, unit))
-    launch.device = str(_value(action, DEVICE_NAME) or "").encode(errors="replace").decode() or None
+    launch.device = storable(str(_value(action, DEVICE_NAME) or "")) or None
     launch.lines = source_lines(action)
     return launch
 

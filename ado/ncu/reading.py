@@ -18,7 +18,8 @@ from ado.system.tables import Numbers
 from ado.system.userfile import UserFile
 
 _NATIVE_TIMEOUT_S = 1800.0
-_MESSAGE = re.compile(r"^==(?:PROF|ERROR|WARNING)== ", re.MULTILINE)
+_MESSAGE = re.compile(r"==(?:PROF|ERROR|WARNING)== ")
+_LANDMARK = re.compile(r'Section: |Metric Name\s+Metric Unit|"?\b(?:Process )?ID"?[,;\t]"?[\w ]+"?[,;\t]')
 _OTHER_PAGE = re.compile(r'^"?Address"?[ ,;]+"?Source|^Launch Settings$|^"Domain","Range', re.MULTILINE)
 
 
@@ -27,6 +28,7 @@ def is_report(file: UserFile) -> bool:
         return True
     if "\0" in file.preview[:4096]:
         return False
+    file = file.without_margin(_LANDMARK, anywhere=True)
     if _MESSAGE.search(file.preview) or _OTHER_PAGE.search(file.preview):
         return True
     return find_export(file) is not None or is_console_output(file)
@@ -47,6 +49,7 @@ def read_report(file: UserFile, options: ImportOptions) -> Report:
 
 
 def _read_printed(file: UserFile, options: ImportOptions) -> Report:
+    file = file.without_margin(_LANDMARK, anywhere=True)
     table = find_export(file)
     printout = read_export(table) if table else read_console(file)
     numbers = Numbers(file, options.decimal, never_three_decimals=table is None or table.all_quoted)

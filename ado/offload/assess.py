@@ -19,6 +19,7 @@ from ado.offload.readers.perf_stat import looks_like_perf_stat, read_perf_stat
 from ado.offload.shares import Shares
 from ado.offload.validation import crossing_of, run_sweep
 from ado.system.errors import InputError
+from ado.system.text import storable
 from ado.system.userfile import UserFile
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ def offload(
         raise InputError("name a CPU profile, a config with `candidates`, or a program after `--`")
     if for_runs and not any(candidate.validation for candidate in config.candidates.values()):
         log.warning("%s is ignored, since no candidate has a `validation`", for_runs[0])
-    name = (files.get("config") or profile or files.get("perf stat") or Path(command[0])).name.split(".")[0]
+    source = files.get("config") or profile or files.get("perf stat") or Path(command[0])
+    name = storable(source.name).split(".")[0]
     shares, recorded = _record(command, config.thread) if command else (None, None)
     shares = read_shares(UserFile(profile), config.thread) if profile else shares
     try:
@@ -92,7 +94,7 @@ def _sort_files(paths: Sequence[Path]) -> dict[str, Path]:
         file = UserFile(path)
         if path.suffix.lower() in (".yaml", ".yml"):
             kind = "config"
-        elif looks_like_perf_stat(file.preview):
+        elif looks_like_perf_stat(file):
             kind = "perf stat"
         elif has_stacks(file):
             kind = "profile"

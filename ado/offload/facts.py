@@ -152,7 +152,7 @@ def with_counters(candidate: Candidate, default: Path | None) -> tuple[Candidate
     if path is None or candidate.bound:
         return candidate, None
     file = UserFile(path)
-    if not looks_like_perf_stat(file.preview):
+    if not looks_like_perf_stat(file):
         raise file.error("not the output of `perf stat`")
     runs = read_perf_stat(file)
     if candidate.perf_run > len(runs):

@@ -21,7 +21,7 @@ _NAME_WIDTH = 70
 
 
 def recognises(file: UserFile) -> bool:
-    return has_stacks(file) or looks_like_perf_stat(file.preview)
+    return has_stacks(file) or looks_like_perf_stat(file)
 
 
 def has_stacks(file: UserFile) -> bool:
@@ -31,12 +31,15 @@ def has_stacks(file: UserFile) -> bool:
 def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
     runs = []
     for file in files:
-        if looks_like_perf_stat(file.preview):
-            found = [Imported(perf_run(run, file.path.stem)) for run in read_perf_stat(file, options.decimal)]
+        if looks_like_perf_stat(file):
+            found = [
+                Imported(perf_run(run, PurePath(file.name).stem))
+                for run in read_perf_stat(file, options.decimal)
+            ]
         else:
-            found = [stacks_run(read_shares(file), file.path.name.partition(".")[0] or file.path.name)]
+            found = [stacks_run(read_shares(file), file.name.partition(".")[0] or file.name)]
         if options.keep_report:
-            found[0].files[f"report/{file.path.name}"] = file.path
+            found[0].files[f"report/{file.name}"] = file.path
         runs += found
     return runs
 

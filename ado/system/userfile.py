@@ -1,18 +1,20 @@
 """A user's file, whatever its compression and encoding, and the errors that name a place in it."""
 
-import codecs
+import copy
 import gzip
 import io
 import re
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, cast
 
 from ado.system.errors import InputError
+from ado.system.text import encoding_of, storable
 from ado.system.units import format_bytes
 
 MAX_BYTES = 8 * 10**9
@@ -21,15 +23,10 @@ MAX_LINE_CHARACTERS = 16 * 10**6
 _HEAD_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 24
 _GZIP_MAGIC = b"\x1f\x8b"
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_STRAY_BYTES = "ado-windows-1252"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200a\u202f\u3000]")  # as web pages and chats paste spaces
+_LONGEST_MARGIN = 200
+_MOST_MARGINS = 16
 
 
 class UserFile:
@@ -37,7 +34,9 @@ class UserFile:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+        self.name = storable(self.path.name)
         self.max_bytes = MAX_BYTES
+        self._margin: re.Pattern[str] | None = None
         with self._explained():
             status = self.path.stat()
             if not stat.S_ISREG(status.st_mode):
@@ -62,20 +61,32 @@ class UserFile:
 
     @cached_property
     def encoding(self) -> str:
-        for mark, encoding in _MARKS:
-            if self.head.startswith(mark):
-                return encoding
-        # UTF-16 with no mark: mostly ASCII text leaves every other byte zero.
-        start = self.head[:400]
-        even, odd = start[0::2].count(0), start[1::2].count(0)
-        if max(even, odd) > 0.4 * len(start) and min(even, odd) < 0.05 * len(start):
-            return "utf-16-le" if odd > even else "utf-16-be"
-        return "utf-8-sig"
+        # The head may end inside a character, and terminal colours are no evidence of anything.
+        end = len(self.head) // 4 * 4
+        while end and self.head[end - 1] >= 0x80:
+            end -= 4
+        return encoding_of(re.sub(_COLOUR.pattern.encode(), b"", self.head[:end]))
 
     @cached_property
     def preview(self) -> str:
-        """The head as text with plain line ends, to recognise a format by."""
-        return self._decode(io.BytesIO(self.head)).read()
+        """The head as `lines` gives it, to recognise a format by."""
+        return "".join(map(self._plain, self._decode(io.BytesIO(self.head))))
+
+    def without_margin(self, landmark: re.Pattern[str], anywhere: bool = False) -> "UserFile":
+        """The same file without what stands before each line: a log's time, a rank, or comment marks.
+
+        `landmark` starts a line in the tool's own output. It is sought in the head, or else `anywhere`.
+        """
+        margins = set(_margins(self.preview.splitlines(), landmark))
+        if not margins and anywhere:
+            margins = {next(_margins(self.lines(), landmark), "")}
+        if not any(margins):
+            return self
+        view = copy.copy(self)
+        longest_first = sorted(filter(None, margins), key=len, reverse=True)[:_MOST_MARGINS]
+        view._margin = re.compile(f"(?:{'|'.join(longest_first)})[ \t]?")
+        del view.preview
+        return view
 
     @contextmanager
     def open_binary(self) -> Iterator[IO[bytes]]:
@@ -94,7 +105,7 @@ class UserFile:
         return self._decode(io.BytesIO(self.read_bytes())).read()
 
     def lines(self) -> Iterator[str]:
-        """One at a time, without terminal colours. Only the last can lack its newline."""
+        """One at a time, with plain spaces and no terminal colours. Only the last can lack its newline."""
         total = 0
         with self.open_binary() as stream:
             text = self._decode(stream)
@@ -104,11 +115,16 @@ class UserFile:
                 total += len(line)
                 if total > self.max_bytes:
                     self._check_size(total)
-                yield _COLOUR.sub("", line) if "\x1b" in line else line
+                yield self._plain(line)
+
+    def _plain(self, line: str) -> str:
+        line = _COLOUR.sub("", line) if "\x1b" in line else line
+        line = line if line.isascii() else _ODD_SPACE.sub(" ", line)
+        margin = self._margin and self._margin.match(line)
+        return line[margin.end() :] if margin else line
 
     def _decode(self, stream: IO[bytes]) -> io.TextIOWrapper:
-        codecs.register_error(_STRAY_BYTES, _as_windows_1252)
-        return io.TextIOWrapper(stream, self.encoding, _STRAY_BYTES if "8" in self.encoding else "replace")
+        return io.TextIOWrapper(stream, self.encoding, "replace")
 
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
@@ -127,7 +143,16 @@ class UserFile:
             raise self.error((error.strerror or str(error)).lower()) from None
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 nearly always come from a spreadsheet on Windows."""
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
+def _margins(lines: Iterable[str], landmark: re.Pattern[str]) -> Iterator[str]:
+    """A pattern for what precedes each landmark, in which numbers may vary. Empty where nothing does."""
+    for line, following in pairwise(filter(str.strip, lines)):
+        if not (found := landmark.search(line, 0, 2 * _LONGEST_MARGIN)):
+            continue
+        before = line[: found.start()]
+        words = (re.sub(r"\d+", r"\\d+", re.escape(word)) for word in before.split())
+        pattern = "[ \t]*" + "[ \t]+".join(words)
+        if before.strip() in ("", "|"):  # the second is a table's own border
+            yield ""
+        # Not a table's first columns, nor a program's unfinished line.
+        elif not before.endswith((",", ";", '"')) and re.match(pattern, following):
+            yield pattern

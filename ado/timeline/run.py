@@ -37,9 +37,7 @@ def import_timeline(
         raise files[0].error(str(error)) from None
     if options.keep_report:
         for index, file in enumerate(files):
-            imported.files[f"report/{index}/{file.path.name}" if index else f"report/{file.path.name}"] = (
-                file.path
-            )
+            imported.files[f"report/{index}/{file.name}" if index else f"report/{file.name}"] = file.path
     return imported
 
 
@@ -113,7 +111,7 @@ def _variant(files: Sequence[UserFile]) -> str:
     """The file's name, or what the names of several have in common."""
     stems = []
     for file in files:
-        stem = file.path.name
+        stem = file.name
         for suffix in _SUFFIXES:
             stem = stem.removesuffix(suffix) or stem
         stems.append(stem)

@@ -14,11 +14,12 @@ from pydantic import ValidationError
 from ado.hardware.architectures import runs_on
 from ado.system.cache import cache_dir, write_atomically
 from ado.system.errors import Skipped
+from ado.system.text import read_text
 from ado.toolchain import numba_cuda, nvcc, ptx
 from ado.toolchain.entries import match_by_name, missing_entry
 from ado.toolchain.errors import CompileError, compile_error, diagnostics
 from ado.toolchain.frontend import Translation, translate
-from ado.toolchain.includes import absolute, has_computed_include, local_texts, read_source
+from ado.toolchain.includes import absolute, has_computed_include, local_texts
 from ado.toolchain.program import Flags, Kernel, Program, Request, Resources, sort_flags
 from ado.toolchain.toolkit import find_nvcc, find_toolkit
 
@@ -41,7 +42,7 @@ def _inputs(request: Request) -> tuple[Flags, dict[Path, str], Path]:
     texts = local_texts(request.source, (*request.include_dirs, *flags.include_dirs))
     files = [(str(path), text) for path, text in texts.items()]
     if request.source.suffix == ".py":
-        files += [(numba_cuda.version(), ""), *((str(path), read_source(path)) for path in request.imports)]
+        files += [(numba_cuda.version(), ""), *((str(path), read_text(path)) for path in request.imports)]
     key = json.dumps([asdict(request), files, find_toolkit().fingerprint(), _own_code()], default=str)
     return flags, texts, cache_dir("toolchain") / f"{_digest(key.encode())}.json"
 

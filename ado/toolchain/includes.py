@@ -1,38 +1,15 @@
-"""Read sources as people save them, and find the local headers that they include."""
+"""Find the local headers that a source includes."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ado.system.errors import InputError
+from ado.system.text import read_text
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*")', re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
-
-
-def read_source(path: Path) -> str:
-    """The text with Unix line ends, whichever encoding an editor chose."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        # Outside comments and strings CUDA is ASCII, so guessing the wrong code page changes no code.
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def local_files(source: Path, include_dirs: Sequence[Path] = ()) -> list[Path]:
@@ -47,7 +24,7 @@ def local_texts(source: Path, include_dirs: Sequence[Path] = ()) -> dict[Path, s
     while pending:
         path = pending.pop(0)
         if path not in texts:
-            texts[path] = read_source(path)
+            texts[path] = read_text(path)
             pending += _headers(path, texts[path], include_dirs)
     return texts
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ado.system import userfile as text
 from ado.system.errors import InputError
 from ado.system.tables import Numbers, find_table, split
+from ado.system.text import read_text
 from ado.system.userfile import UserFile
 
 
@@ -120,3 +121,22 @@ def test_a_table_is_found_under_titles_and_stray_quotes(delimiter):
 @given(st.text('",a ', max_size=12))
 def test_the_fast_split_agrees_with_the_csv_module(line):
     assert split(line + "\n", ",") == next(csv.reader([line + "\n"], skipinitialspace=True))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_source_or_a_config_reads_the_same_in_every_encoding(encoding):
+    source = "// Größe: 5 µs, “fast”\n#define TILE 16\n"
+    Path("f").write_bytes(source.replace("\n", "\r\n").encode(encoding))
+    assert read_text(Path("f")) == source
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "gbk"])
+def test_a_comment_in_another_code_page_leaves_the_code_whole(encoding):
+    code = "__global__ void fill(float* x) {\n  x[threadIdx.x] = 1;\n}\n"
+    Path("f").write_bytes(f"// 行列\n{code}".encode(encoding))
+    assert read_text(Path("f")).endswith(f"\n{code}")
+
+
+@pytest.mark.parametrize("start", ["a" * 7, "a" * 8, "\x1b[32mok\x1b[0m\n" * 90_000], ids=len)
+def test_a_long_file_is_utf_8_wherever_its_head_ends(start):
+    assert list(file_of(start + "1 µs, 2…\n" * 120_000).lines())[-1] == "1 µs, 2…\n"

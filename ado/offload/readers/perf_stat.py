@@ -7,25 +7,29 @@ from ado.system.tables import DecimalMark, Numbers, is_number
 from ado.system.userfile import UserFile
 
 MAX_BYTES = 10**8
-_NUMBER = r"\d(?:[\d.,'’\u202f]| (?=\d{3}\b))*"
+_NUMBER = r"\d(?:[\d.,'’]| (?=\d{3}\b))*"
 _TITLE = re.compile(r"Performance counter stats for (.*?)(?: \(\d+ runs\))?:\s*$")
 _COUNT = re.compile(rf"\s*({_NUMBER})\s+(?:(msec|ns|Joules|MiB)\s+)?([A-Za-z][^\s#]*)")
 _ELAPSED = re.compile(rf"\s*({_NUMBER})(?: \+- \S+)? seconds time elapsed")
 _PERCENTAGE = re.compile(r"#\s*(\d+[.,]?\d*)\s*%\s+(?:tma_)?([A-Za-z][\w -]*?)\s*(?:\(|<|$)")
 _CSV_ROW = re.compile(r"^(\d[\d.,]*?)([,;\t|])(\w*)\2([\w./:-]+)\2(?:[\d.,]+%\2)?\d+\2\d", re.MULTILINE)
 _COMMON_EVENT = re.compile(r"\b(cycles|instructions|task-clock|cache-misses|page-faults|topdown-\w+)\b")
+_LANDMARK = re.compile(
+    rf"Performance counter stats for|(?<![\d.,])\d[\d.]*([,;])\w*\1[\w/]*?{_COMMON_EVENT.pattern}"
+)
 _MODIFIERS = re.compile(r"(:[a-zA-Z]{1,4})?(/[a-zA-Z]*)?$")
 _ALIASES = {"cpu-cycles": "cycles", "topdown.slots": "slots", "cpu-clock": "task-clock"}
 
 
-def looks_like_perf_stat(text: str) -> bool:
+def looks_like_perf_stat(file: UserFile) -> bool:
+    text = file.without_margin(_LANDMARK).preview
     in_csv = any(_COMMON_EVENT.search(row[4]) for row in _CSV_ROW.finditer(text))
     return in_csv or "Performance counter stats for" in text
 
 
 def read_perf_stat(file: UserFile, decimal: DecimalMark | None = None) -> list[PerfRun]:
     file.limit(MAX_BYTES)
-    lines = [line.replace("\u00a0", " ") for line in file.lines()]
+    lines = list(file.without_margin(_LANDMARK).lines())
     reader = _Reader(file, decimal)
     has_titles = any(_TITLE.search(line) for line in lines)
     for number, line in enumerate(lines, 1):

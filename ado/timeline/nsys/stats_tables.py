@@ -22,7 +22,11 @@ _HEADER = re.compile(
 _LONGEST_HEADER = 2000
 _NUMBER = re.compile(r"\d\d\d")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
-_RULE = re.compile(r"[-+|:= ]*--[-+|:= ]*")
+_RULE = re.compile(r"[-+|:=\s]*--[-+|:=\s]*")
+_GAP = re.compile(r"\s{2,}|\t")
+_LANDMARK = re.compile(
+    r'"?\b(?:Time ?\(%\)|Start\b[\w ()]{0,8}[",;\s]+Duration|Total (?:\(\w+\)| +Operations))'
+)
 _NEXT_REPORT = re.compile(r"\W*(Processing |Generating |Running |Using |Exporting |SKIPPED|\d+/\d+\] )")
 _TITLE = re.compile(r"Statistics|Summary|Trace|Executing '|reports/\w+")
 
@@ -39,24 +43,26 @@ class StatsTable:
         return next((at for at, name in enumerate(self.header) if name.lower() in NAME_COLUMNS), 0)
 
 
-def has_table(text: str) -> bool:
-    return any(map(_is_header, text.splitlines()))
+def has_table(file: UserFile) -> bool:
+    return any(map(_is_header, file.without_margin(_LANDMARK).preview.splitlines()))
 
 
 def read_tables(file: UserFile) -> Iterator[StatsTable]:
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     table: StatsTable | None = None
     cut: Callable[[str], list[str]] = str.split
-    title = ""
-    for number, line in enumerate(file.lines(), 1):
-        text = line.rstrip("\n").replace("\u00a0", " ")  # as a web page pastes spaces
+    title = heading = ""
+    for number, line in enumerate(file.without_margin(_LANDMARK).lines(), 1):
+        text = line.rstrip("\n")
         cells = cut(text) if table else []
         if _is_header(text):
             if table:
                 yield table
             cut, delimiter = _cutter(text)
-            table, title = StatsTable(title, cut(text), delimiter=delimiter), ""
+            table, title, heading = StatsTable(title, cut(text), delimiter=delimiter), "", text
         elif table and not table.rows and _RULE.fullmatch(text) and "|" not in text and "+" not in text:
+            if "\t" in heading:  # aligned columns after all, whose spaces an editor turned into tabs
+                table.header, table.delimiter = _GAP.split(heading.strip()), None
             cut = _column_cutter(text, len(table.header))
         elif not text.strip(' \t,;"') or _RULE.fullmatch(text):
             continue
@@ -97,6 +103,8 @@ def _check_whole(file: UserFile, table: StatsTable, cells: list[str], line: str,
     is_short = len(cells) < columns or (table.delimiter and line.count('"') % 2)
     if is_short or not (cells[table.name_column] or "Range" in table.header):
         fault = "the row has fewer cells than the header" if is_short else "the row has no name"
+        if is_short and "\t" in line and not table.delimiter:
+            fault += ", and tabs in place of its spaces hide which are empty; use `nsys stats --format csv`"
         raise file.error(fault if line.endswith("\n") else "the file is cut off", number)
     if any(cells[len(table.header) :]):
         raise file.error("the row has more cells than the header", number)
@@ -110,7 +118,7 @@ def _cutter(header: str) -> tuple[Callable[[str], list[str]], str | None]:
     delimiter = max(",;\t|", key=header.count)
     if header.count(delimiter) >= 2:
         return lambda line: [cell.strip() for cell in split(line, delimiter)], delimiter
-    return lambda line: re.split(r"\s{2,}", line.strip()), None
+    return lambda line: _GAP.split(line.strip()), None
 
 
 def _column_cutter(rule: str, columns: int) -> Callable[[str], list[str]]:
@@ -119,8 +127,9 @@ def _column_cutter(rule: str, columns: int) -> Callable[[str], list[str]]:
     ends: list[int | None] = [*starts[1:], None]
 
     def cut(line: str) -> list[str]:
-        if len(starts) == columns and all(not line[start - 1 : start].strip() for start in starts[1:]):
+        is_aligned = len(starts) == columns and "\t" not in rule and "\t" not in line
+        if is_aligned and all(not line[start - 1 : start].strip() for start in starts[1:]):
             return [line[start:end].strip() for start, end in zip(starts, ends, strict=True)]
-        return re.split(r"\s{2,}", line.strip(), maxsplit=columns - 1)
+        return _GAP.split(line.strip(), maxsplit=columns - 1)
 
     return cut

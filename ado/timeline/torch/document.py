@@ -62,7 +62,7 @@ _REPAIRS = (
 def read_document(file: UserFile) -> tuple[Document, bool]:
     """The document, and whether its JSON had to be repaired."""
     file.limit(MAX_BYTES)
-    is_utf8 = file.encoding == "utf-8-sig"
+    is_utf8 = file.encoding == "utf_8_sig"
     content = file.read_bytes().removeprefix(codecs.BOM_UTF8) if is_utf8 else file.read_text()
     try:
         return _decode(content, file), False

@@ -58,7 +58,7 @@ def read_trace(file: UserFile) -> RankTrace:
     ends = [part["end"].max(initial=0) for part in (timeline.activities, timeline.calls, timeline.ranges)]
     timeline.capture_ns = int(max(ends)) or None
     if repaired:
-        timeline.notes.append(f"The JSON of {file.path.name} is not valid, and was repaired while reading.")
+        timeline.notes.append(f"The JSON of {file.name} is not valid, and was repaired while reading.")
     if legacy:
         timeline.notes.append("The legacy autograd profiler records no kernels; use torch.profiler.")
     job = document.distributed_info or Distributed()
