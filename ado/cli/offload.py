@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ado.cli.output import conclude
 
 if TYPE_CHECKING:
-    from ado.offload.assess import Outcome
+    from ado.offload.assess import Assessment
 
 _EXAMPLES = """examples:
   ado offload app.folded                              where the time goes
@@ -51,7 +51,7 @@ def execute(args: argparse.Namespace) -> int:
     return conclude(outcome.runs, args, candidates=[one.to_json() for one in outcome.candidates])
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "Assessment") -> None:
     from ado.report.tables import detail_tables
     from ado.report.terminal import say, show_runs, show_table
 

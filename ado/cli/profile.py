@@ -10,7 +10,7 @@ from ado.cli.output import conclude
 from ado.system.errors import InputError
 
 if TYPE_CHECKING:
-    from ado.importing.profiling import Outcome
+    from ado.importing.profiling import Profiled
     from ado.model.settings import NcuSettings
 
 _SHOWN_ACTIONS = 8
@@ -82,7 +82,7 @@ def _ncu_settings(overrides: list[str]) -> "NcuSettings":
     return validate(NcuSettings, Composer().point(overrides)["ncu"], "ncu")
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "Profiled") -> None:
     from ado.importing.profiling import ACTIONS
     from ado.report import tables, terminal
     from ado.report.story import finding_heading

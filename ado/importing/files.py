@@ -17,8 +17,7 @@ from ado.system.userfile import UserFile
 
 # Modules that follow `Reader`, asked in this order.
 READERS: tuple[str, ...] = (
-    "ado.importing.nsys",
-    "ado.importing.torch",
+    "ado.importing.timelines",
     "ado.offload.importing",
     "ado.importing.ncu",
 )

@@ -16,10 +16,10 @@ from ado.model.kernel_names import short_name
 from ado.model.profile import Profile
 from ado.model.reader import Imported, ImportOptions
 from ado.model.record import RunRecord
-from ado.ncu.device import device_of
 from ado.ncu.profiles import kernel_profile, sequence_profile
 from ado.ncu.reading import is_report, read_report
-from ado.ncu.report import Kernel, Report
+from ado.ncu.report import LaunchGroup, Report
+from ado.ncu.roofline import device_of
 from ado.system.userfile import UserFile
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def _sequence_run(report: Report, variant: str) -> Imported:
     return Imported(record, {"ncu/metrics.csv": metrics, "ncu/launches.csv": _durations(report.kernels)})
 
 
-def _record(name: str, variant: str, profile: Profile, kernel: Kernel) -> RunRecord:
+def _record(name: str, variant: str, profile: Profile, kernel: LaunchGroup) -> RunRecord:
     launch = kernel.typical
     device = device_of(launch, _catalog())
     profile.details["gpu"] = {"name": launch.device, "arch": launch.arch}
@@ -101,7 +101,7 @@ def _catalog() -> list[Device]:
     return load_catalog()
 
 
-def _shape(kernel: Kernel) -> dict[str, Value]:
+def _shape(kernel: LaunchGroup) -> dict[str, Value]:
     return {
         name: "x".join(map(str, value)) if isinstance(value, tuple) else f"{value:.0f}"
         for name, value in zip(("grid", "block"), kernel.shape, strict=False)
@@ -121,7 +121,7 @@ def _mention_left_out(report: Report, run: Imported, file: UserFile) -> None:
     run.files["ncu/others.csv"] = _durations(report.left_out)
 
 
-def _durations(kernels: Iterable[Kernel]) -> bytes:
+def _durations(kernels: Iterable[LaunchGroup]) -> bytes:
     rows = []
     for kernel in kernels:
         name, shape = short_name(kernel.name, _NAME_WIDTH), _shape(kernel)

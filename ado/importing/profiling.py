@@ -20,9 +20,10 @@ from ado.system.errors import InputError
 from ado.system.text import storable
 from ado.system.userfile import UserFile
 from ado.timeline.breakdown import Phases
-from ado.timeline.nsys.database import read_database, read_symbols
-from ado.timeline.nsys.tool import find_nsys
-from ado.timeline.priorities import TOO_SMALL, busy_but_far_from_roofs, choose_targets, rank_actions
+from ado.timeline.diagnosis import TOO_SMALL
+from ado.timeline.nsys import find_nsys
+from ado.timeline.nsys_database import read_database, read_symbols
+from ado.timeline.priorities import busy_but_far_from_roofs, choose_targets, rank_actions
 from ado.timeline.run import phases_of, timeline_run
 from ado.timeline.tables import action_rows
 
@@ -46,13 +47,13 @@ class Plan:
 
 
 @dataclass
-class Outcome:
+class Profiled:
     timeline: RunRecord
     kernels: list[RunRecord]
     actions: list[Finding]  # by their gain for the whole run
 
 
-def profile(plan: Plan) -> Outcome:
+def profile(plan: Plan) -> Profiled:
     program = shutil.which(plan.command[0])
     if program is None:
         raise InputError(f"there is no program '{plan.command[0]}'")
@@ -62,11 +63,8 @@ def profile(plan: Plan) -> Outcome:
         log.info("running %s under nsys %s", shlex.join(plan.command), nsys.version)
         command = [str(Path(program).absolute()), *plan.command[1:]]
         report, status = nsys.profile(command, Path(name), plan.nsys_flags)
-        database, file = Path(name, "trace.sqlite"), UserFile(report)
-        try:
-            nsys.export(report, database)
-        except InputError as error:
-            raise file.error(str(error)) from None
+        file = UserFile(report)
+        database = nsys.export(report, file)
         phases, timeline = _timeline(plan, database, file)
         if plan.options.keep_report:
             timeline.files[f"report/{report.name}"] = report
@@ -75,10 +73,8 @@ def profile(plan: Plan) -> Outcome:
             if status is None:
                 timeline.record.profile.warnings.append("The recording was interrupted, so ncu was not run.")
             elif status:
-                timeline.record.status, timeline.record.error = (
-                    "failed",
-                    f"the program ended with status {status}",
-                )
+                timeline.record.status = "failed"
+                timeline.record.error = f"the program ended with status {status}"
             elif plan.top and phases.steady.kernels:
                 _profile_kernels(plan, phases, read_symbols(database, file), timeline.record, kernels)
         finally:
@@ -138,7 +134,7 @@ def _profile_kernels(
 
 def _conclude(
     plan: Plan, phases: Phases, timeline: Imported, kernels: Mapping[str, list[Imported]]
-) -> Outcome:
+) -> Profiled:
     record = timeline.record
     longest = {name: runs[0].record for name, runs in kernels.items()}
     actions = rank_actions(phases, record.diagnosis, {name: run.diagnosis for name, run in longest.items()})
@@ -154,4 +150,4 @@ def _conclude(
         logbook.add(record, timeline.files)
     children = [run for runs in kernels.values() for run in runs]
     logged = [logbook.add(run.record, run.files, parent_id=record.run_id or None) for run in children]
-    return Outcome(record, logged, actions)
+    return Profiled(record, logged, actions)

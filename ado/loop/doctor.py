@@ -16,7 +16,7 @@ from ado.model.settings import NcuSettings
 from ado.ncu.driver import Ncu, NcuError, find_ncu
 from ado.system.errors import AdoError
 from ado.system.units import format_number
-from ado.timeline.nsys.tool import find_nsys
+from ado.timeline.nsys import find_nsys
 from ado.toolchain import nvrtc, toolkit
 from ado.tracking.location import locate
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from ado.system.text import shorten
+
 _ANONYMOUS = re.compile(r"(\(anonymous namespace\)|<unnamed>)::")
 _CAST = re.compile(r"\((?:unsigned |signed )?(?:int|bool|long|char|short)\)")
 _SAYS_NOTHING = re.compile(r"[Kk]ernel\d?")
@@ -21,10 +23,8 @@ def short_name(name: str, width: int = 60) -> str:
     if _SAYS_NOTHING.fullmatch(base) and (qualified := re.search(rf"\w+::{base}\b", name)):
         base = qualified[0]
     text = " ".join((base + _NAMESPACE.sub("", _CAST.sub("", arguments))).split())
-    if len(text) <= width:
-        return text
-    if len(base) < width:
-        return text[: width - 1] + "…"
+    if len(text) <= width or len(base) < width:
+        return shorten(text, width)
     # Libraries put the tile and the layout at the end of a long plain name.
     tail = width // 2
     return f"{base[: width - tail - 1]}…{base[-tail:]}"
@@ -41,8 +41,7 @@ def distinct_names(names: Sequence[str], width: int) -> list[str]:
         if twins and len(base) < width - _ROOM and label.endswith("…"):
             shared = text[: max(_shared_length(text, twin) for twin in twins)]
             start = max(shared.rfind(mark) for mark in "< ") + 1
-            label = f"{label.partition('<')[0]}<…{text[start:]}"
-            label = label if len(label) <= width else label[: width - 1] + "…"
+            label = shorten(f"{label.partition('<')[0]}<…{text[start:]}", width)
         labels.append(label)
     return labels
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from operator import itemgetter
 
 from ado.ncu.labels import metric_name
-from ado.ncu.printed import Column, Layout, Printed, Printout, add_advice, arch_of, dims
+from ado.ncu.printed import Column, MetricColumns, Printed, Printout, add_advice, arch_of, dims
 from ado.ncu.report import DURATION
-from ado.ncu.shifted import Row, realigned
 from ado.system.tables import DelimitedTable, find_table
 from ado.system.userfile import UserFile
 
@@ -17,6 +17,8 @@ _BRACKETED_UNIT = re.compile(r" ?\[([^\[\]]*)\](?: ?\(.*\))?$")  # the GUI's hea
 # What pandas and R write where they found no title or no value.
 _NOTHING = re.compile(r"\s*(Unnamed: \w+|nan|NaN|NA|<NA>)?\s*")
 _ROW_NUMBERS = re.compile(r"(unnamed: [\w.]+|index|level_0|#)?")
+
+Row = tuple[int, list[str]]
 
 
 def find_export(file: UserFile) -> DelimitedTable | None:
@@ -126,13 +128,13 @@ class _Wide(_Part):
         )
         return unnamed and not any(cell[:1].isdigit() for cell in own)
 
-    def _layout(self, units: list[str], width: int) -> Layout:
+    def _layout(self, units: list[str], width: int) -> MetricColumns:
         columns: list[Column] = []
         for index, title in enumerate(self.header[:width]):
             bracketed = _BRACKETED_UNIT.search(title) if len(title) < 200 else None
             unit = units[index].strip() if index < len(units) else ""
             columns.append((title[: bracketed.start()], bracketed[1]) if bracketed else (title, unit))
-        return Layout(tuple(columns))
+        return MetricColumns(tuple(columns))
 
     def _values(self, cells: list[str]) -> list[str]:
         # The compute capability keeps its point in every locale, so it must not pass for a number.
@@ -149,7 +151,7 @@ class _Long(_Part):
         keys = [self.name_at, *(at[title] for title in _IDENTITY if title in at)]
         identify, needed = itemgetter(*keys), max(*keys, label_at, value_at, unit_at or 0) + 1
         if is_summary and at.get("grid size") == at.get("block size", -2) + 1:
-            rows = realigned(rows, needed, at["block size"], _is_header)
+            rows = _realigned(rows, needed, at["block size"])
         known: dict[object, Printed] = {}
         launch, identity, following, short = None, None, None, None
         columns: list[Column] = []
@@ -181,3 +183,27 @@ class _Long(_Part):
             self.printout.extend(launch, columns, values)
         self.printout.check_end(since=first)
         return following
+
+
+def _realigned(rows: Iterable[Row], width: int, shape_at: int) -> Iterator[Row]:
+    """ncu breaks a summary's lines after a fixed number of cells, and writes too few for some metrics.
+
+    Later rows then start in mid-line. Each is found by its block and grid, which begin at `shape_at`.
+    """
+    own: list[Row] = []
+    following = []
+    for row in rows:
+        if _is_header(row[1]):
+            following.append(row)
+            break
+        own.append(row)
+    cells = [cell for _, row in own for cell in row]
+    lines = [line for line, row in own for _ in row]
+    is_shape = [cell.startswith("(") and dims(cell) is not None for cell in cells]
+    starts = [at - shape_at for at in range(shape_at, len(cells) - 1) if is_shape[at] and is_shape[at + 1]]
+    if not starts:
+        yield from own
+    for start, end in pairwise([*starts, len(cells)]):
+        if end - start >= width or end == len(cells):
+            yield lines[start], cells[start : start + width]
+    yield from following

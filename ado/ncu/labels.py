@@ -1,4 +1,7 @@
-"""The details page shows labels in place of metric names, and they have changed over the years."""
+"""ncu's labels and units, back to its metrics' names and base units.
+
+The details page shows labels in place of names, and they have changed over the years.
+"""
 
 import re
 from functools import lru_cache
@@ -7,6 +10,8 @@ from ado.ncu.report import DEVICE_NAME, DURATION
 
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 ACTIVE = ".avg.pct_of_peak_sustained_active"
+SECTORS = "memory_l2_theoretical_sectors_global"
+WAVEFRONTS = "memory_l1_wavefronts_shared"
 
 _LABELS = {
     DURATION: ("Duration", "gpu__time_duration", "gpu__time_duration.avg"),
@@ -80,6 +85,12 @@ _ARITHMETIC = re.compile(
     r"(theoretical )?predicated-on ([fd](?:add|mul|fma)2?) thread instructions executed( per cycle)?"
 )
 
+_NANOSECONDS = {
+    "ns": 1, "nsecond": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "usecond": 10**3,
+    "ms": 10**6, "msecond": 10**6, "s": 10**9, "second": 10**9,
+}  # fmt: skip
+_PREFIXED = re.compile(r"([KMGTP])(?:bytes?|B|[hH]z|cycle|inst|sectors?|request|thread|warp)")
+
 
 @lru_cache(maxsize=16384)
 def metric_name(label: str, unit: str = "") -> str:
@@ -100,3 +111,23 @@ def metric_name(label: str, unit: str = "") -> str:
         where, rollup = ("sm", "peak_sustained") if operation[1] else ("smsp", "per_cycle_elapsed")
         return f"{where}__sass_thread_inst_executed_op_{operation[2]}_pred_on.sum.{rollup}"
     return lower if "_" in label and " " not in label else label
+
+
+def is_time(unit: str) -> bool:
+    return unit in _NANOSECONDS
+
+
+@lru_cache(maxsize=1024)
+def _scale(unit: str) -> int:
+    """The factor to nanoseconds, bytes or hertz. Rates are per second, and a Kbyte is 1,000 bytes."""
+    above, _, below = unit.partition("/")
+    factor = _NANOSECONDS.get(above, 1)
+    if prefixed := _PREFIXED.fullmatch(above):
+        factor = 1000 ** (1 + "KMGTP".index(prefixed[1]))
+    return factor * (10**9 // _NANOSECONDS.get(below, 10**9))
+
+
+def in_base_units(value: float, unit: str) -> float:
+    factor = _scale(unit)
+    # Rounding drops what binary fractions add: 628.03 us is 628,030 ns exactly.
+    return value if factor == 1 else float(f"{value * factor:.14g}")

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ado.ncu.advice import quoted_metrics
-from ado.ncu.labels import metric_name
-from ado.ncu.report import DEVICE_NAME, DURATION, Dims, Entry, Launch, is_plausible
-from ado.ncu.units import in_base_units, is_time
+from ado.ncu.labels import ACTIVE, ELAPSED, SECTORS, WAVEFRONTS, in_base_units, is_time, metric_name
+from ado.ncu.report import DEVICE_NAME, DURATION, Dims, Entry, RawLaunch, is_plausible
 from ado.system.tables import Numbers, is_number
 from ado.system.userfile import UserFile
 
@@ -22,8 +20,39 @@ _INSTANCES = re.compile(r" [({].*", re.DOTALL)  # "5 (2; 3)" on the command line
 _DIMS = re.compile(r"\(? *(\d{1,10}), +(\d{1,10}), +(\d{1,10}) *\)?")
 _SIZES = ("launch__grid_size", "launch__block_size")
 
+_EXCESS = re.compile(r"total of (\d{1,19}) excessive (sectors|wavefronts) \(\d+% of the total (\d{1,19}) ")
+_QUOTED_TOTALS = {"sectors": SECTORS, "wavefronts": WAVEFRONTS}
 
-class Layout:
+_STALL = re.compile(r"each warp of this \w+ spends (\d+\.\d) cycles being stalled (.{0,110})")
+_REASONS = {
+    "CTA barrier": "barrier",
+    "branch target": "branch_resolving",
+    "dispatch stall": "dispatch_stall",
+    "after EXIT": "drain",
+    "constant cache": "imc_miss",
+    "local and global": "lg_throttle",
+    "local/global": "lg_throttle",
+    "dependency on a L1TEX": "long_scoreboard",
+    "dependency on a MIO": "short_scoreboard",
+    "dependency on an MIO": "short_scoreboard",
+    "execution pipe": "math_pipe_throttle",
+    "math pipe": "math_pipe_throttle",
+    "memory barrier": "membar",
+    "MIO (memory input/output) instruction queue": "mio_throttle",
+    "MIO instruction queue": "mio_throttle",
+    "instruction cache miss": "no_instruction",
+    "micro scheduler": "not_selected",
+    "sleep state": "sleeping",
+    "queue for texture": "tex_throttle",
+    "fixed latency": "wait",
+}
+
+_PIPE = re.compile(
+    r"\b(FP64|FMA|ALU|Tensor) is the highest-utilized pipeline \((\d+\.\d)%\)( based on elapsed)?"
+)
+
+
+class MetricColumns:
     """The columns of a launch. Most launches of a file share one layout."""
 
     def __init__(self, columns: tuple[Column, ...]) -> None:
@@ -42,7 +71,7 @@ class Printed:
     arch: str | None = None
     count: int = 1
     extremes: tuple[str, ...] = ()  # a summary's shortest and longest duration
-    layout: Layout = field(default_factory=lambda: Layout(()))
+    layout: MetricColumns = field(default_factory=lambda: MetricColumns(()))
     packed: str = ""  # one string takes a tenth of the memory of a thousand short ones
     advice: str = ""
 
@@ -57,15 +86,15 @@ class Printout:
     def __init__(self, file: UserFile) -> None:
         self.file = file
         self.launches: list[Printed] = []
-        self._layouts: dict[tuple[Column, ...], Layout] = {}
+        self._layouts: dict[tuple[Column, ...], MetricColumns] = {}
 
     def extend(self, launch: Printed, columns: list[Column], cells: list[str]) -> None:
         together = (*launch.layout.columns, *columns)
         if together not in self._layouts:
-            self._layouts[together] = Layout(together)
+            self._layouts[together] = MetricColumns(together)
         self.fill(launch, self._layouts[together], launch.cells + cells)
 
-    def fill(self, launch: Printed, layout: Layout, cells: list[str]) -> None:
+    def fill(self, launch: Printed, layout: MetricColumns, cells: list[str]) -> None:
         launch.layout, launch.packed = layout, _SEPARATOR.join(cells)
         if launch.packed.count(_SEPARATOR) > max(len(cells) - 1, 0):
             raise self.file.error("a cell holds binary data", launch.line)
@@ -134,8 +163,8 @@ def _goes_on(longer: list[str], shorter: list[str]) -> bool:
     return len(longer) > len(shorter) and longer[: len(shorter)] == shorter
 
 
-def _load(printed: Printed, numbers: Numbers) -> Launch:
-    launch = Launch(printed.name, printed.grid, printed.block, printed.arch)
+def _load(printed: Printed, numbers: Numbers) -> RawLaunch:
+    launch = RawLaunch(printed.name, printed.grid, printed.block, printed.arch)
     layout = printed.layout
     for name, (label, unit), cell in zip(layout.names, layout.columns, printed.cells, strict=True):
         launch.dump.append((label, unit, cell))
@@ -150,6 +179,22 @@ def _load(printed: Printed, numbers: Numbers) -> Launch:
                 # Only a name with a roll-up, such as .sum, always stands for a number.
                 launch.unreadable.append(f"{label} ({cell[:20]!r})")
     launch.arch = launch.arch or launch.counters.arch
-    for name, _, text in quoted_metrics(printed.advice):
-        launch.counters.setdefault(name, float(text))
+    for name, value in _quoted_metrics(printed.advice):
+        launch.counters.setdefault(name, value)
     return launch
+
+
+def _quoted_metrics(advice: str) -> Iterator[tuple[str, float]]:
+    """The default page prints no sector, wavefront, stall or pipe metrics, but its advice quotes the worst.
+
+    ncu's rules write their numbers the same way in every locale.
+    """
+    for excess, kind, total in _EXCESS.findall(advice):
+        yield _QUOTED_TOTALS[kind], float(total)
+        yield _QUOTED_TOTALS[kind] + "_ideal", float(int(total) - int(excess))
+    for cycles, cause in _STALL.findall(advice):
+        sentence = cause.partition(". ")[0]
+        if reason := next((name for phrase, name in _REASONS.items() if phrase in sentence), None):
+            yield f"smsp__average_warps_issue_stalled_{reason}_per_issue_active.ratio", float(cycles)
+    for pipe, share, elapsed in _PIPE.findall(advice):
+        yield f"sm__pipe_{pipe.lower()}_cycles_active{ELAPSED if elapsed else ACTIVE}", float(share)

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 from ado.model.metrics import Metrics
 from ado.model.profile import LaunchProfile, Profile
-from ado.model.vocabulary import Metric
-from ado.ncu.accesses import uses_noisy_conflict_counter
-from ado.ncu.arithmetic import peak_tflops
-from ado.ncu.device import roofs_of
-from ado.ncu.hints import hints
-from ado.ncu.report import Kernel, Launch, Report
-from ado.ncu.translation import launch_profile
+from ado.model.vocabulary import Metric, metric
+from ado.ncu.report import LaunchGroup, RawLaunch, Report
+from ado.ncu.roofline import peak_tflops, roofs_of
+from ado.ncu.translation import launch_profile, uncounted_pipe, uses_noisy_conflict_counter
 from ado.system.units import format_time
 
 _TIME: Metric = "profile.time_us"
@@ -25,8 +22,24 @@ _WIDE_SPREAD = 1.25
 # Compilers load constants with half-precision FMAs, which ncu counts as four FLOPs each.
 _STRAY_FP16_FLOPS_PER_THREAD = 4 * 8
 
+# The topic, metrics of which any one covers it, and the section that collects it.
+_TOPICS: tuple[tuple[str, tuple[Metric, ...], str], ...] = (
+    ("the duration", ("profile.time_us",), "SpeedOfLight"),
+    ("how busy the units are", ("sol.sm_pct",), "SpeedOfLight"),
+    ("registers and shared memory", ("launch.registers",), "LaunchStats"),
+    ("occupancy", ("occupancy.theoretical_pct",), "Occupancy"),
+    ("DRAM traffic", ("dram.bytes", "dram.gbps"), "MemoryWorkloadAnalysis"),
+    ("hit rates", ("l2.hit_pct",), "MemoryWorkloadAnalysis"),
+    ("FLOPs", ("compute.flops", "flops.fp32"), "SpeedOfLight_RooflineChart"),
+    ("coalescing", ("global.sectors_ideal", "global.load.sectors_ideal"), "SourceCounters"),
+    ("bank conflicts", ("shared.wavefronts_ideal",), "SourceCounters"),
+    ("spills and atomics", ("local.load.requests",), "MemoryWorkloadAnalysis_Tables"),
+    ("divergence", ("warp.active_threads",), "WarpStateStats"),
+    ("stall reasons", (metric("stall.wait"),), "WarpStateStats"),
+)
 
-def kernel_profile(kernel: Kernel, report: Report) -> Profile:
+
+def kernel_profile(kernel: LaunchGroup, report: Report) -> Profile:
     """One launch, so that reports which caught different numbers of them still compare."""
     profile = _profile([kernel.typical], report)
     profile.metrics.put("profile.launches", kernel.count, "measured")
@@ -53,7 +66,7 @@ def sequence_profile(report: Report) -> Profile:
     return _profile([kernel.typical for kernel in report.kernels], report)
 
 
-def _profile(launches: Sequence[Launch], report: Report) -> Profile:
+def _profile(launches: Sequence[RawLaunch], report: Report) -> Profile:
     parts = [launch_profile(launch) for launch in launches]
     longest = max(range(len(parts)), key=lambda index: parts[index].metrics.get(_TIME) or 0)
     metrics = _combined(parts, parts[longest].metrics)
@@ -106,7 +119,7 @@ def _of_each(name: Metric, parts: Sequence[LaunchProfile]) -> list[float] | None
     return values if len(values) == len(parts) else None
 
 
-def _precision(metrics: Metrics, launch: Launch) -> str | None:
+def _precision(metrics: Metrics, launch: RawLaunch) -> str | None:
     """The one whose operations would take longest at its own ceiling."""
     if metrics.get("compute.flops") is None:
         return None
@@ -123,3 +136,23 @@ def _precision(metrics: Metrics, launch: Launch) -> str | None:
     if all(peaks.get(name) for name in counts):
         return max(counts, key=lambda name: counts[name] / peaks[name], default="fp32")
     return max(counts, key=counts.__getitem__)
+
+
+def hints(metrics: Metrics) -> list[str]:
+    """What a sparse report cannot tell, and the ncu flags that would."""
+    missing = [topic for topic in _TOPICS if metrics.find(*topic[1]) is None]
+    notes = []
+    if missing:
+        topics = ", ".join(topic for topic, _, _ in missing)
+        flags = " ".join(f"--section {section}" for section in dict.fromkeys(row[2] for row in missing))
+        notes.append(
+            f"Not in this report: {topics}. Collect them with `--set full`, or add `{flags}`; "
+            "then import the .ncu-rep or `--page raw --csv`, since the details page leaves most of them out."
+        )
+    if pipe := uncounted_pipe(metrics):
+        chart = "Tensor" if pipe == "tensor" else "Half"
+        notes.append(
+            f"The {pipe} pipe is at work, but the report does not count its operations, so the FLOPs are "
+            f"unknown. Add `--section SpeedOfLight_Hierarchical{chart}RooflineChart`."
+        )
+    return notes

@@ -58,12 +58,10 @@ def _read_printed(file: UserFile, options: ImportOptions) -> Report:
 
 def _read_native(file: UserFile, options: ImportOptions) -> Report:
     with tempfile.TemporaryDirectory(prefix="ado-") as folder:
-        # The library goes by the name to tell a compressed report, and knows nothing of gzip.
-        link = Path(folder, "report.ncu-rep" if file.head.startswith(MAGIC) else "report.ncu-repz")
-        if file.gzipped:
-            link.write_bytes(file.read_bytes())
-        else:
-            link.symlink_to(file.path.resolve())
+        # The library goes by the name to tell a compressed report.
+        link = file.unpack_to(
+            Path(folder, "report.ncu-rep" if file.head.startswith(MAGIC) else "report.ncu-repz")
+        )
         command = check_frame(file, link) if file.head.startswith(MAGIC) else ""
         try:
             report = workers.call(read_native, str(link), options, timeout_s=_NATIVE_TIMEOUT_S)

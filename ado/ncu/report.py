@@ -19,7 +19,7 @@ def is_plausible(value: float) -> bool:
     return value == 0 or 1e-9 < value < 1e20
 
 
-class Counters(dict[str, float]):
+class RawMetrics(dict[str, float]):
     """Metrics by ncu's names, in base units: nanoseconds, bytes, hertz."""
 
     def first(self, *names: str) -> float | None:
@@ -42,13 +42,13 @@ class Counters(dict[str, float]):
 
 
 @dataclass
-class Launch:
+class RawLaunch:
     name: str
     grid: Dims | None = None
     block: Dims | None = None
     arch: str | None = None
     device: str | None = None
-    counters: Counters = field(default_factory=Counters)
+    counters: RawMetrics = field(default_factory=RawMetrics)
     dump: list[tuple[str, str, str]] = field(default_factory=list)  # every name, unit and value, as given
     lines: list[LineProfile] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # metrics whose cells hold no plausible number
@@ -62,13 +62,13 @@ class Entry:
     name: str
     shape: tuple[object, ...]
     duration_ns: float | None
-    load: Callable[[], Launch]
+    load: Callable[[], RawLaunch]
     count: int = 1  # a summary's row is the mean of several launches
     extremes_ns: tuple[float, ...] = ()  # and it names their shortest and longest
 
 
 @dataclass
-class Kernel:
+class LaunchGroup:
     """The launches of one kernel and shape. `typical` is the one of median duration."""
 
     name: str
@@ -77,13 +77,13 @@ class Kernel:
     durations_ns: list[tuple[str, float | None]]  # by ncu's launch ID
     total_ns: float | None
     range_ns: tuple[float, float] | None
-    typical: Launch
+    typical: RawLaunch
 
 
 @dataclass
 class Report:
-    kernels: list[Kernel]
-    left_out: list[Kernel] = field(default_factory=list)  # past `top`; their metrics are not read
+    kernels: list[LaunchGroup]
+    left_out: list[LaunchGroup] = field(default_factory=list)  # past `top`; their metrics are not read
     names: list[str] = field(default_factory=list)  # of all kernels, also those that the filter dropped
     cache: Literal["cold", "hot"] | None = None
     notes: list[str] = field(default_factory=list)
@@ -111,17 +111,17 @@ def gather(entries: Iterable[Entry], options: ImportOptions) -> Report:
     )
 
 
-def _kernel(group: list[Entry]) -> Kernel:
+def _kernel(group: list[Entry]) -> LaunchGroup:
     timed = [(entry, entry.duration_ns) for entry in group if entry.duration_ns]
     seen = [value for entry, duration in timed for value in (duration, *entry.extremes_ns)]
-    return Kernel(
+    return LaunchGroup(
         name=group[0].name,
         shape=group[0].shape,
         count=sum(entry.count for entry in group),
         durations_ns=[(entry.id, entry.duration_ns) for entry in group],
         total_ns=sum(duration * entry.count for entry, duration in timed) if timed else None,
         range_ns=(min(seen), max(seen)) if seen else None,
-        typical=Launch(group[0].name),
+        typical=RawLaunch(group[0].name),
     )
 
 

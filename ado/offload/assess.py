@@ -2,6 +2,8 @@
 
 import logging
 import shlex
+import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,12 +15,12 @@ from ado.model.record import RunRecord
 from ado.offload.candidates import Assessed, add_crossing, assess_all, ranking_run
 from ado.offload.config import load_offload
 from ado.offload.facts import Facts
-from ado.offload.importing import has_stacks, perf_run, read_shares, stacks_run
-from ado.offload.readers import pyspy
-from ado.offload.readers.perf_stat import looks_like_perf_stat, read_perf_stat
-from ado.offload.shares import Shares
+from ado.offload.importing import perf_run, stacks_run
+from ado.offload.perf_stat import looks_like_perf_stat, read_perf_stat
+from ado.offload.stacks import Shares, has_stacks, read_shares
 from ado.offload.validation import crossing_of, run_sweep
 from ado.system.errors import InputError
+from ado.system.recording import run_recorder
 from ado.system.text import storable
 from ado.system.userfile import UserFile
 
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class Assessment:
     profiles: list[RunRecord] = field(default_factory=list)
     ranking: RunRecord | None = None
     candidates: list[Assessed] = field(default_factory=list)  # best first
@@ -43,7 +45,7 @@ def offload(
     overrides: Sequence[str] = (),
     command: Sequence[str] = (),
     config_dirs: Sequence[Path] = (),
-) -> Outcome:
+) -> Assessment:
     files = _sort_files(paths)
     config, for_runs = load_offload(files.get("config"), overrides)
     if command and "profile" in files:
@@ -70,7 +72,7 @@ def offload(
     if "perf stat" in files and not assessed:
         profiles += [Imported(perf_run(run, name)) for run in read_perf_stat(UserFile(files["perf stat"]))]
 
-    logbook, outcome = Logbook(facts.bench), Outcome()
+    logbook, outcome = Logbook(facts.bench), Assessment()
     with logbook.group(f"offload {name}", "offload") as parent:
         outcome.profiles = [logbook.add(run.record, run.files, parent_id=parent) for run in profiles]
         swept = {one.name: run_sweep(one.sweep, logbook, parent) for one in assessed if one.sweep}
@@ -109,7 +111,7 @@ def _sort_files(paths: Sequence[Path]) -> dict[str, Path]:
 def _record(command: Sequence[str], thread: str | None) -> tuple[Shares, bytes]:
     log.info("running %s under py-spy", shlex.join(command))
     with tempfile.TemporaryDirectory(prefix="ado-py-spy-") as folder:
-        file = UserFile(pyspy.record(command, Path(folder)))
+        file = UserFile(_py_spy(command, Path(folder)))
         return read_shares(file, thread), file.read_bytes()
 
 
@@ -117,3 +119,22 @@ def _profile_run(shares: Shares, name: str, recorded: bytes | None, assessed: Se
     run = stacks_run(shares, name, {frame for one in assessed for frame in one.functions})
     run.files |= {"profile.speedscope.json": recorded} if recorded else {}
     return run
+
+
+def _py_spy(command: Sequence[str], folder: Path) -> Path:
+    """A speedscope file of the threads that ran, in child processes too."""
+    py_spy = shutil.which("py-spy", path=Path(sys.executable).parent) or shutil.which("py-spy")
+    if py_spy is None:
+        raise InputError("py-spy was not found; `pip install py-spy`, or name a profile")
+    if shutil.which(command[0]) is None:
+        raise InputError(f"the command '{command[0]}' was not found")
+    output = folder / "profile.speedscope.json"
+    argv = [py_spy, "record", "--format=speedscope", "--subprocesses", f"--output={output}", "--", *command]
+    run_recorder(argv)
+    # py-spy can fail after it has written the profile, when the program ends under it.
+    if not output.exists() or not output.stat().st_size:
+        raise InputError(
+            "py-spy recorded nothing; its message is above. It needs a "
+            "Python program that runs for a while, and permission to trace it (in a container: SYS_PTRACE)"
+        )
+    return output

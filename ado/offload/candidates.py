@@ -1,6 +1,6 @@
-"""Each candidate's estimate as a run, and their ranking."""
+"""Each candidate's estimate as a run, in words and rows, and their ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from pathlib import Path
@@ -10,25 +10,18 @@ from ado.model.arguments import at
 from ado.model.reader import Imported
 from ado.model.record import RunRecord
 from ado.model.vocabulary import metric
-from ado.offload import report
-from ado.offload.cpu_profile import Frame
-from ado.offload.crossover import Crossing
-from ado.offload.crossover_plot import crossover_plot
-from ado.offload.estimate import Estimate, estimate
+from ado.offload.config import Candidate
+from ado.offload.estimate import Crossing, Projection, estimate
 from ado.offload.facts import Facts, functions_of, share_origin, with_counters
-from ado.offload.shares import Shares
-from ado.offload.spec import Candidate
+from ado.offload.plots import crossover_plot
+from ado.offload.stacks import Shares, StackFrame
 from ado.offload.validation import Sweep, plan_sweep
+from ado.system.units import format_number, format_speedup, format_time
 
-_MODELLED = (
-    "ceiling",
-    "call_us",
-    "transfer_us",
-    "break_even",
-    "practical_batch",
-    "speedup",
-    "end_to_end",
-    "score",
+_MODELLED = ("ceiling", "break_even", "practical_batch", "speedup", "end_to_end", "score")
+
+_MISSING = (
+    "Too little is known: give `flops` and `bytes`, or `cpu_us` and `gpu_us`, or `bound`, or `speedup`."
 )
 
 
@@ -36,8 +29,8 @@ _MODELLED = (
 class Assessed:
     name: str
     candidate: Candidate
-    estimate: Estimate
-    functions: set[Frame]
+    estimate: Projection
+    functions: set[StackFrame]
     run: Imported
     sweep: Sweep | None = None
     crossing: Crossing | None = None
@@ -69,11 +62,11 @@ def _assess(
     metrics.put("offload.share_pct", found.share and 100 * found.share, share_origin(given))
     metrics.put("offload.cpu_us", found.cpu_us, "declared" if candidate.cpu_us else "modelled")
     metrics.put("offload.gpu_us", found.gpu_us, "declared" if candidate.gpu_us else "modelled")
-    for quantity in _MODELLED if found.cpu_us else set(_MODELLED) - {"call_us", "transfer_us"}:
+    for quantity in (*_MODELLED, "call_us", "transfer_us") if found.cpu_us else _MODELLED:
         metrics.put(metric(f"offload.{quantity}"), getattr(found, quantity), "modelled")
     record.profile.warnings, record.profile.notes = found.warnings, [evidence] if evidence else []
     record.diagnosis.bound = found.bound or "unknown"
-    record.diagnosis.summary = report.verdict(found, candidate)
+    record.diagnosis.summary = _in_words(found, candidate)
     return Assessed(name, candidate, found, functions, Imported(record), sweep)
 
 
@@ -81,11 +74,9 @@ def add_crossing(one: Assessed, crossing: Crossing) -> None:
     one.crossing, profile = crossing, one.run.record.profile
     # Even beside a measured kernel, the launch and the transfers are the device's declared figures.
     profile.metrics.put("offload.found_break_even", crossing.batch, "modelled")
-    profile.notes.append(report.crossing_story(crossing, one.estimate))
+    profile.notes.append(_crossing_story(crossing, one.estimate))
     if crossing.samples:
-        profile.details["tables"] = {
-            f"Validation of {one.name}": report.crossing_rows(crossing, one.estimate)
-        }
+        profile.details["tables"] = {f"Validation of {one.name}": _crossing_rows(crossing, one.estimate)}
         one.run.files["crossover.png"] = crossover_plot(
             crossing, one.estimate, f"{one.name} on {one.run.record.device}"
         )
@@ -94,9 +85,7 @@ def add_crossing(one: Assessed, crossing: Crossing) -> None:
 def ranking_run(name: str, assessed: Sequence[Assessed], facts: Facts, shares: Shares | None) -> RunRecord:
     record = RunRecord(kernel=name, variant="ranking", runner="offload", device=facts.device_name)
     title = "Candidates, by share × speedup × frequency ÷ days (gains are modelled)"
-    record.profile.details["tables"] = {
-        title: report.ranking_rows({one.name: one.estimate for one in assessed})
-    }
+    record.profile.details["tables"] = {title: _ranking_rows({one.name: one.estimate for one in assessed})}
     record.profile.notes = list(dict.fromkeys(facts.notes))
     record.diagnosis.summary = f"{assessed[0].name}: {assessed[0].run.record.diagnosis.summary}"
     for first, second in combinations(assessed, 2):
@@ -106,3 +95,91 @@ def ranking_run(name: str, assessed: Sequence[Assessed], facts: Facts, shares: S
                 "so their gains do not add up."
             )
     return record
+
+
+def _in_words(found: Projection, candidate: Candidate) -> str:
+    if found.verdict == "never" and found.cpu_us and found.transfer_us >= found.cpu_us:
+        return (
+            "Never, while the data crosses PCIe on each call: that alone takes "
+            f"{format_time(found.transfer_us)} an item, and the CPU does the work in "
+            f"{format_time(found.cpu_us)}. Only data that stays on the GPU could change that."
+        )
+    if found.speedup is None:
+        return _MISSING
+    if found.verdict == "never":
+        return f"Never: at any batch, the GPU has at most {format_speedup(found.speedup)} the CPU's speed."
+    opening = {
+        "offload": "Worth offloading",
+        "marginal": "Too small a part to matter much",
+        "batch_first": "Batch first",
+    }
+    text = f"{opening[found.verdict]}: {format_speedup(found.speedup)}"
+    if found.cpu_us:
+        text += f" at a batch of {candidate.batch:,g}" if candidate.batch else " at large batches"
+    text += f", which gives the whole run {format_speedup(found.end_to_end)}." if found.end_to_end else "."
+    if found.break_even is not None:
+        text += f" It breaks even at {_items(found.break_even)} items a call;"
+        text += f" use {found.practical_batch:,} or more."
+    if found.ceiling and found.bound:
+        text += f" It is {found.bound}-bound,"
+        text += f" and the rooflines cap the speedup at {format_speedup(found.ceiling)}."
+    return text
+
+
+def _ranking_rows(estimates: Mapping[str, Projection]) -> list[dict[str, str]]:
+    def cell(value: float | None, show: Callable[[float], str]) -> str:
+        return "" if value is None else show(value)
+
+    rows = [
+        {
+            "candidate": name,
+            "share": cell(found.share, "{:.1%}".format),
+            "bound": found.bound or "",
+            "ceiling": cell(found.ceiling, format_speedup),
+            "speedup": cell(found.speedup, format_speedup),
+            "break-even": "never" if found.verdict == "never" else cell(found.break_even, _items),
+            "practical batch": cell(found.practical_batch, format_number),
+            "whole run": cell(found.end_to_end, format_speedup),
+            "score": cell(found.score, "{:.2f}".format),
+            "verdict": found.verdict,
+        }
+        for name, found in estimates.items()
+    ]
+    return [{key: text for key, text in row.items() if any(other[key] for other in rows)} for row in rows]
+
+
+def _crossing_story(crossing: Crossing, found: Projection) -> str:
+    if not crossing.samples:
+        return "No batch ran on both sides, so the prediction was not checked."
+    first, last = crossing.samples[0], crossing.samples[-1]
+    predicted = "never" if found.break_even is None else f"{_items(found.break_even)} items"
+    if crossing.batch is not None:
+        seen = f"{_items(crossing.batch)} items"
+    else:
+        seen = f"below {first.batch:,}" if crossing.always_ahead else f"not up to {last.batch:,}"
+    kernel = "modelled by the emulator" if crossing.is_modelled else "measured"
+    story = (
+        f"Break-even predicted: {predicted}; found: {seen}. The CPU's times are measured; the GPU's "
+        f"kernel is {kernel}, and its launch and transfer costs are declared."
+    )
+    if crossing.is_disturbed:
+        story += " The CPU's times are erratic, so run this again on a quiet machine."
+    elif found.cpu_us and (fixed := first.cpu_us - first.batch * found.cpu_us) > 0.2 * found.call_us:
+        story += f" A call on the CPU costs about {format_time(fixed)} too, which the prediction leaves out."
+    return story
+
+
+def _crossing_rows(crossing: Crossing, found: Projection) -> list[dict[str, str]]:
+    gpu = "GPU call (modelled)" if crossing.is_modelled else "GPU call (kernel measured)"
+    rows = []
+    for batch, cpu_us, gpu_us in crossing.samples:
+        row = {"batch": f"{batch:,}", "CPU (measured)": format_time(cpu_us), gpu: format_time(gpu_us)}
+        row["speedup"] = format_speedup(cpu_us / gpu_us)
+        if times := found.times_us(batch):
+            row["predicted speedup"] = format_speedup(times[0] / times[1])
+        rows.append(row)
+    return rows
+
+
+def _items(count: float) -> str:
+    return f"{count:,.1f}" if count < 100 else f"{count:,.0f}"

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
-from ado.offload.spec import Candidate
+from ado.offload.config import Candidate
 from ado.system.units import format_number, format_speedup, format_time
 
 SMALL_SHARE = 0.1
@@ -13,6 +14,8 @@ _ABOVE_ROOF_PCT = 110.0
 
 Limit = Literal["memory", "compute"]
 Verdict = Literal["offload", "marginal", "batch_first", "never", "unknown"]
+
+_ERRATIC = 2.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Hardware:
 
 
 @dataclass
-class Estimate:
+class Projection:
     """Times are for one item, but for `call_us`. Whatever the config does not allow to be known is None."""
 
     share: float | None
@@ -77,9 +80,9 @@ def break_even(call_us: float, cpu_us: float, gpu_us: float) -> float | None:
     return call_us / (cpu_us - gpu_us) if cpu_us > gpu_us else None
 
 
-def estimate(candidate: Candidate, hardware: Hardware, margin: float = 2.0) -> Estimate:
+def estimate(candidate: Candidate, hardware: Hardware, margin: float = 2.0) -> Projection:
     """`candidate.share` and `.bound` already hold what the profile and `perf stat` gave."""
-    found = Estimate(
+    found = Projection(
         share=candidate.share,
         call_us=candidate.launches * hardware.launch_us + hardware.transfer_us(candidate.call_bytes),
         transfer_us=hardware.transfer_us(candidate.transfer_bytes),
@@ -100,7 +103,7 @@ def estimate(candidate: Candidate, hardware: Hardware, margin: float = 2.0) -> E
     return found
 
 
-def _from_rooflines(found: Estimate, candidate: Candidate, hardware: Hardware) -> None:
+def _from_rooflines(found: Projection, candidate: Candidate, hardware: Hardware) -> None:
     cpu, gpu = hardware.cpu.floors_us(candidate), hardware.gpu.floors_us(candidate)
     by_intensity = max(cpu, key=cpu.__getitem__, default=None)
     found.bound = candidate.bound or by_intensity
@@ -121,7 +124,7 @@ def _from_rooflines(found: Estimate, candidate: Candidate, hardware: Hardware) -
         found.cpu_pct_of_roof = 100 * cpu_floor / candidate.cpu_us
 
 
-def _with_overheads(found: Estimate, candidate: Candidate, margin: float) -> None:
+def _with_overheads(found: Projection, candidate: Candidate, margin: float) -> None:
     if found.cpu_us is None:
         found.speedup = candidate.speedup or found.ceiling
         return
@@ -137,7 +140,7 @@ def _with_overheads(found: Estimate, candidate: Candidate, margin: float) -> Non
         found.speedup = min(found.speedup, found.ceiling)
 
 
-def _verdict(found: Estimate, candidate: Candidate) -> Verdict:
+def _verdict(found: Projection, candidate: Candidate) -> Verdict:
     if found.cpu_us and found.transfer_us >= found.cpu_us:
         return "never"
     if found.speedup is None:
@@ -149,7 +152,7 @@ def _verdict(found: Estimate, candidate: Candidate) -> Verdict:
     return "marginal" if found.share is not None and found.share < SMALL_SHARE else "offload"
 
 
-def _warnings(found: Estimate, candidate: Candidate) -> list[str]:
+def _warnings(found: Projection, candidate: Candidate) -> list[str]:
     warnings = []
     if found.share is not None and found.share < SMALL_SHARE:
         warnings.append(
@@ -176,3 +179,40 @@ def _warnings(found: Estimate, candidate: Candidate) -> list[str]:
             "Launches and transfers are left out: weighing them needs `cpu_us`, or `flops` and `bytes`."
         )
     return warnings
+
+
+class BatchTimes(NamedTuple):
+    batch: int
+    cpu_us: float
+    gpu_us: float  # of a whole call
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The batch at which a GPU overtakes the CPU, from times at a few batch sizes."""
+
+    samples: list[BatchTimes]  # by batch
+    is_modelled: bool  # the GPU's kernel times come from the emulator's model
+
+    @property
+    def always_ahead(self) -> bool:
+        return bool(self.samples) and all(sample.gpu_us < sample.cpu_us for sample in self.samples)
+
+    @property
+    def is_disturbed(self) -> bool:
+        """A larger batch is never much faster, nor much slower for each item, unless something interfered."""
+        return any(
+            not 1 / _ERRATIC < larger.cpu_us / smaller.cpu_us < _ERRATIC * larger.batch / smaller.batch
+            for smaller, larger in pairwise(self.samples)
+        )
+
+    @property
+    def batch(self) -> float | None:
+        """Where the GPU goes ahead for good. None if that is outside the samples."""
+        behind = [index for index, sample in enumerate(self.samples) if sample.gpu_us >= sample.cpu_us]
+        if not behind or behind[-1] == len(self.samples) - 1:
+            return None
+        # Both times grow linearly with the batch, and so does their difference.
+        last, first = self.samples[behind[-1]], self.samples[behind[-1] + 1]
+        lag, lead = last.gpu_us - last.cpu_us, first.cpu_us - first.gpu_us
+        return last.batch + (first.batch - last.batch) * lag / (lag + lead)

@@ -11,12 +11,10 @@ from ado.config.schema import Point
 from ado.hardware.device import Device
 from ado.loop.bench import Bench
 from ado.model.metrics import Origin
-from ado.offload.counters import counter_metrics, diagnose_counters
-from ado.offload.cpu_profile import Frame
+from ado.offload.config import Candidate, OffloadConfig
 from ado.offload.estimate import Hardware, Processor
-from ado.offload.readers.perf_stat import looks_like_perf_stat, read_perf_stat
-from ado.offload.shares import Shares
-from ado.offload.spec import Candidate, OffloadConfig
+from ado.offload.perf_stat import counter_metrics, diagnose_counters, looks_like_perf_stat, read_perf_stat
+from ado.offload.stacks import Shares, StackFrame
 from ado.system.errors import InputError, unknown
 from ado.system.userfile import UserFile
 
@@ -134,7 +132,7 @@ class Facts:
         return device
 
 
-def functions_of(name: str, candidate: Candidate, shares: Shares | None) -> set[Frame]:
+def functions_of(name: str, candidate: Candidate, shares: Shares | None) -> set[StackFrame]:
     """The frames that a candidate stands for. One with a share of its own need not be in the profile."""
     if shares is None or (candidate.share is not None and candidate.function is None):
         return set()

@@ -5,13 +5,14 @@ from pathlib import PurePath
 
 from ado.model.reader import Imported, ImportOptions
 from ado.model.record import RunRecord
-from ado.offload.counters import counter_metrics, diagnose_counters
-from ado.offload.cpu_profile import Frame, PerfRun
-from ado.offload.readers.folded import looks_folded, read_folded
-from ado.offload.readers.perf_stat import looks_like_perf_stat, read_perf_stat
-from ado.offload.readers.speedscope import looks_like_speedscope, read_speedscope
-from ado.offload.shares import Shares
-from ado.system.errors import InputError
+from ado.offload.perf_stat import (
+    PerfRun,
+    counter_metrics,
+    diagnose_counters,
+    looks_like_perf_stat,
+    read_perf_stat,
+)
+from ado.offload.stacks import Shares, StackFrame, has_stacks, read_shares
 from ado.system.units import format_time
 from ado.system.userfile import UserFile
 
@@ -22,10 +23,6 @@ _NAME_WIDTH = 70
 
 def recognises(file: UserFile) -> bool:
     return has_stacks(file) or looks_like_perf_stat(file)
-
-
-def has_stacks(file: UserFile) -> bool:
-    return looks_like_speedscope(file.preview) or looks_folded(file.preview)
 
 
 def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
@@ -44,16 +41,6 @@ def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
     return runs
 
 
-def read_shares(file: UserFile, thread: str | None = None) -> Shares:
-    if not has_stacks(file):
-        raise file.error("not a profile in speedscope's format or as folded stacks")
-    stacks = read_speedscope(file) if looks_like_speedscope(file.preview) else read_folded(file)
-    try:
-        return Shares.of(stacks, thread)
-    except InputError as error:
-        raise file.error(str(error)) from None
-
-
 def perf_run(run: PerfRun, name: str) -> RunRecord:
     record = RunRecord(kernel=KERNEL, variant=run.command[:200] or name, runner="perf", device="cpu")
     record.profile.metrics = counter_metrics(run)
@@ -62,8 +49,8 @@ def perf_run(run: PerfRun, name: str) -> RunRecord:
     return record
 
 
-def stacks_run(shares: Shares, name: str, marked: Collection[Frame] = ()) -> Imported:
-    from ado.offload.flame import flame_graph
+def stacks_run(shares: Shares, name: str, marked: Collection[StackFrame] = ()) -> Imported:
+    from ado.offload.plots import flame_graph
 
     record = RunRecord(kernel=KERNEL, variant=name, runner="stacks", device="cpu")
     threads, timed = shares.stacks.threads, shares.stacks.microseconds
@@ -103,6 +90,6 @@ def _thread_rows(shares: Shares) -> list[dict[str, str]]:
     ]
 
 
-def _label(frame: Frame) -> str:
+def _label(frame: StackFrame) -> str:
     name = frame.name if len(frame.name) <= _NAME_WIDTH else f"…{frame.name[1 - _NAME_WIDTH :]}"
     return f"{name} ({PurePath(frame.file).name})" if frame.file else name

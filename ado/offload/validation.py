@@ -7,10 +7,9 @@ from ado.hardware.device import Device
 from ado.loop.execute import execute
 from ado.loop.logbook import Logbook
 from ado.model.record import RunRecord
-from ado.offload.crossover import Crossing, Sample
-from ado.offload.estimate import Estimate
+from ado.offload.config import Candidate, Validation
+from ado.offload.estimate import BatchTimes, Crossing, Projection
 from ado.offload.facts import Facts
-from ado.offload.spec import Candidate, Validation
 from ado.system.errors import InputError
 
 
@@ -47,7 +46,7 @@ def run_sweep(sweep: Sweep, logbook: Logbook, parent: str) -> list[RunRecord]:
     ]
 
 
-def crossing_of(sweep: Sweep, runs: list[RunRecord], estimate: Estimate, device: Device) -> Crossing:
+def crossing_of(sweep: Sweep, runs: list[RunRecord], estimate: Projection, device: Device) -> Crossing:
     """A runner times the kernel alone, so the rest of a call is added as the estimate has it."""
     on_device_us = device.gpu.launch_us if device.gpu else 0.0
     samples = []
@@ -60,5 +59,5 @@ def crossing_of(sweep: Sweep, runs: list[RunRecord], estimate: Estimate, device:
             cpu_us = min(time.value for time in cpu_times if time)
             # A kernel's own time already holds the device's part of its launch.
             call_us = max(0.0, estimate.call_us - on_device_us * len(sweep.gpu[index].job.launches))
-            samples.append(Sample(batch, cpu_us, gpu_time.value + call_us + batch * estimate.transfer_us))
+            samples.append(BatchTimes(batch, cpu_us, gpu_time.value + call_us + batch * estimate.transfer_us))
     return Crossing(samples, is_modelled=runs[-1].runner == "emulator")

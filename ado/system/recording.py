@@ -1,4 +1,4 @@
-"""Run a profiler on the user's program."""
+"""Run outside tools: a compiler for what it prints, or a profiler on the user's program."""
 
 import logging
 import math
@@ -14,6 +14,14 @@ log = logging.getLogger(__name__)
 
 # A wait with a timeout polls. Once a native library such as NVRTC has run, Ctrl-C may not end a blocking one.
 _FOREVER_S = math.inf
+
+
+def run_quietly(
+    argv: Sequence[str], timeout_s: float | None = None, **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """With no input, and all that it prints as `stdout`."""
+    options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(argv, encoding="utf-8", errors="replace", timeout=timeout_s, check=False, **options)
 
 
 def start_profiler(argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:

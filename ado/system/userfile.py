@@ -54,6 +54,14 @@ class UserFile:
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {message}")
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this file in the errors of code that does not know it."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(str(error)) from None
+
     def limit(self, max_bytes: int) -> None:
         """A reader that holds the whole file in memory lowers the limit before it reads."""
         self.max_bytes = max_bytes
@@ -94,12 +102,16 @@ class UserFile:
             yield cast(IO[bytes], stream)
 
     def read_bytes(self) -> bytes:
-        chunks = []
-        with self.open_binary() as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                chunks.append(chunk)
-                self._check_size(stream.tell())
-        return b"".join(chunks)
+        return b"".join(self._chunks())
+
+    def unpack_to(self, path: Path) -> Path:
+        """For tools that go by a file's name, or know nothing of gzip."""
+        if not self.gzipped:
+            path.symlink_to(self.path.resolve())
+            return path
+        with path.open("wb") as target:
+            target.writelines(self._chunks())
+        return path
 
     def read_text(self) -> str:
         return self._decode(io.BytesIO(self.read_bytes())).read()
@@ -116,6 +128,12 @@ class UserFile:
                 if total > self.max_bytes:
                     self._check_size(total)
                 yield self._plain(line)
+
+    def _chunks(self) -> Iterator[bytes]:
+        with self.open_binary() as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                self._check_size(stream.tell())
+                yield chunk
 
     def _plain(self, line: str) -> str:
         line = _COLOUR.sub("", line) if "\x1b" in line else line

@@ -1,14 +1,24 @@
-"""Rank what the rules found, and say what bounds the application."""
+"""One small rule for each way in which an application loses GPU time, and the ranking of what they find."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from ado.model.kernel_names import short_name
 from ado.model.profile import Bound, Diagnosis, Finding
+from ado.model.vocabulary import Metric
 from ado.system.units import format_speedup
-from ado.timeline import rules
-from ado.timeline.breakdown import Phases, gain
-from ado.timeline.model import KERNELS, TRANSFERS, Kind, Operation, Summary
-from ado.timeline.operations import (
+from ado.timeline.breakdown import LAUNCH_GAP_NS, Breakdown, Phases, blame, gain
+from ado.timeline.model import (
+    COMPUTE,
+    KERNELS,
+    SHORT_KERNEL_NS,
+    TRANSFERS,
+    HostMemory,
+    Kind,
+    Operation,
+    Summary,
+    counted,
+    describe_copies,
     duration,
     only,
     pareto_count,
@@ -17,10 +27,15 @@ from ado.timeline.operations import (
     total_count,
     total_ns,
 )
-from ado.timeline.rules import Loss
+
+LAUNCH_FIX = "Fuse the short kernels, give each launch more work, or replay the sequence as a CUDA graph."
+KERNEL_FIX = "Find its limiter with ncu: `ado profile -- COMMAND`, or `ado import` of an ncu report."
+_SMALL_COPY_BYTES = 100_000  # below this, a copy's time is mostly latency
+_UNEVEN = 1.1
+_WORTH_NAMING = 0.1  # of the idle time
 
 # Shares of the steady state.
-_TOO_SMALL = 0.02
+TOO_SMALL = 0.02
 _MINOR = 0.05  # listed, but after all that is larger
 _BINDS = 0.2
 # Shares of the whole trace, and of its busy time.
@@ -38,6 +53,201 @@ _VERDICTS: dict[Bound, str] = {
 }
 
 
+@dataclass(frozen=True)
+class Loss:
+    id: str
+    ns: float  # at stake, as a mean over the GPUs
+    evidence: str
+    fix: str
+    bound: Bound = "unknown"  # what bounds the run, if this is its largest loss
+    counter: Metric | None = None
+    kernel: str | None = None
+
+    def finding(self, speedup: float | None) -> Finding:
+        return Finding(
+            id=self.id,
+            speedup=speedup,
+            evidence=self.evidence,
+            fix=self.fix,
+            origin="measured",
+            launch=self.kernel,
+            counter=self.counter,
+        )
+
+
+def idle_gaps(run: Breakdown) -> Loss | None:
+    stalls = [(gpu.lane, gpu.gaps.stalls) for gpu in run.working]
+    total = sum(gaps.total for _, gaps in stalls)
+    if not total:
+        return None
+    gaps = max((gaps for _, gaps in stalls), key=lambda gaps: gaps.lengths.max(initial=0))
+    longest = gaps.lengths.argmax()
+    evidence = [
+        f"The GPU waits in {counted(sum(len(gaps) for _, gaps in stalls), 'gap')}; the longest is "
+        f"{duration(gaps.lengths[longest])}, at {gaps.starts[longest] / 1e6:.2f} ms in the trace."
+    ]
+    fixes = []
+    parts = {
+        name: sum(getattr(gpu.gaps, name).total for gpu in run.working) for name in ("after_sync", "queued")
+    }
+    if total - sum(parts.values()) > _WORTH_NAMING * total:
+        fixes.append(
+            "Take the host's work off the critical path: overlap it through streams and prefetching."
+        )
+    if parts["after_sync"] > _WORTH_NAMING * total:
+        trips = sum(len(gpu.gaps.after_sync) for gpu in run.working)
+        evidence.append(
+            f"{percent(parts['after_sync'], total)} of it is {counted(trips, 'short gap')} after a sync."
+        )
+        fixes.append("Remove synchronizations, so that the host can queue work ahead of the GPU.")
+    if parts["queued"] > _WORTH_NAMING * total:
+        evidence.append(f"For {percent(parts['queued'], total)} of it, the next work was already queued.")
+        fixes.append("See what the queued work waits for: an event, another GPU or another process.")
+    evidence += _host_activity(run, total)
+    bound: Bound = "latency" if parts["queued"] > total / 2 else "host"
+    return Loss(
+        "idle_gaps", total / len(stalls), " ".join(evidence), " ".join(fixes), bound, "timeline.idle_us"
+    )
+
+
+def _host_activity(run: Breakdown, total: float) -> list[str]:
+    found = blame(run.selection.timeline, [(gpu.lane, gpu.gaps.stalls) for gpu in run.working])
+    places = [(f"in {name}", ns) for name, ns in found.calls[:2]] + [
+        ("outside CUDA calls", found.outside_calls or 0)
+    ]
+    named = [f"{place} for {percent(ns, total)}" for place, ns in places if ns > _WORTH_NAMING * total]
+    sentences = [f"Meanwhile the host is {' and '.join(named)}."] if named else []
+    if found.range:
+        name, ns = found.range
+        sentences.append(f"The range '{name[:80]}' holds {percent(ns, total)} of the waiting.")
+    return sentences
+
+
+def transfers(run: Breakdown) -> Loss | None:
+    copies = only(run.copies, *TRANSFERS)
+    if not copies:
+        return None
+    evidence, fix = describe_transfers(copies)
+    blocking = run.mean(lambda gpu: gpu.blocking_transfer)
+    return Loss("transfers", blocking, evidence, fix, "transfer", "timeline.transfer_exposed_us")
+
+
+def describe_transfers(copies: Sequence[Operation]) -> tuple[str, str]:
+    """The evidence and the fix."""
+    directions = (("To the device", only(copies, Kind.H2D)), ("To the host", only(copies, Kind.D2H)))
+    evidence = [f"{name}: {describe_copies(ops)}." for name, ops in directions if ops]
+    fixes = []
+    time = total_ns(copies)
+    by_memory = {memory: total_ns(op for op in copies if op.memory == memory) for memory in HostMemory}
+    if by_memory[HostMemory.PAGEABLE] > _WORTH_NAMING * time:
+        evidence.append(
+            f"{percent(by_memory[HostMemory.PAGEABLE], time)} of their time is from or to pageable memory."
+        )
+        fixes.append("Use pinned memory (cudaMallocHost, pin_memory=True): a pageable copy blocks the host.")
+    elif by_memory[HostMemory.UNSTATED] > time / 2:
+        fixes.append("Check that the host's buffers are pinned memory.")
+    if (managed := by_memory[HostMemory.MANAGED] + by_memory[HostMemory.FAULTED]) > _WORTH_NAMING * time:
+        evidence.append(f"{percent(managed, time)} of their time is managed memory migrating.")
+        fixes.append("Move managed memory ahead of its use, with cudaMemPrefetchAsync.")
+    if total_ns(op for op in copies if op.bytes and op.bytes < _SMALL_COPY_BYTES * op.count) > time / 2:
+        fixes.append("Batch the small copies into few large ones.")
+    fixes.append("Keep data on the device, or copy on a stream of its own while kernels run.")
+    return " ".join(evidence), " ".join(fixes)
+
+
+def exposed_communication(run: Breakdown) -> Loss | None:
+    collective, exposed = run.mean(lambda gpu: gpu.collective), run.mean(lambda gpu: gpu.exposed_collective)
+    if not collective:
+        return None
+    launches = total_count(only(run.kernels, Kind.COLLECTIVE))
+    evidence = (
+        f"NCCL runs for {duration(collective)} per GPU in {counted(launches, 'kernel')}, of which "
+        f"{percent(exposed, collective)} is exposed, with no other kernel running. "
+        "That includes waiting for slower ranks."
+    )
+    fix = "Overlap communication with compute on separate streams, use larger buckets, or send fewer bytes."
+    return Loss("exposed_communication", exposed, evidence, fix, "communication", "timeline.nccl_exposed_us")
+
+
+def rank_imbalance(run: Breakdown) -> Loss | None:
+    """A rank lags because it computes more, or because its host is slow: then the others wait in NCCL."""
+    if len(run.working) < 2:
+        return None
+    losses = []
+    least, *_, most = sorted(run.working, key=lambda gpu: gpu.compute)
+    if most.compute > _UNEVEN * least.compute:
+        evidence = (
+            f"Kernels other than NCCL's take {duration(most.compute)} on {most.gpu.label} "
+            f"and {duration(least.compute)} on {least.gpu.label}."
+        )
+        fix = f"Spread the work more evenly, or check the clocks of {most.gpu.label}."
+        losses.append((most.compute - run.mean(lambda gpu: gpu.compute), evidence, fix))
+    least, *_, most = sorted(run.working, key=lambda gpu: gpu.exposed_collective)
+    if least.collective and most.exposed_collective > _UNEVEN * least.exposed_collective:
+        evidence = (
+            f"NCCL alone runs for {duration(most.exposed_collective)} on {most.gpu.label} and "
+            f"{duration(least.exposed_collective)} on {least.gpu.label}, so the others wait for the latter."
+        )
+        fix = f"Find what delays {least.gpu.label}: its share of the work, its input, or its host."
+        losses.append(
+            (run.mean(lambda gpu: gpu.exposed_collective) - least.exposed_collective, evidence, fix)
+        )
+    if not losses:
+        return None
+    ns, _, fix = max(losses)
+    return Loss("rank_imbalance", ns, " ".join(evidence for _, evidence, _ in losses), fix, "communication")
+
+
+def launch_overhead(run: Breakdown) -> Loss | None:
+    kernels = only(run.kernels, *KERNELS)
+    count = sum(len(gpu.gaps.launch) for gpu in run.working)
+    if not count or not kernels:
+        return None
+    ns = run.mean(lambda gpu: gpu.gaps.launch.total)
+    evidence = (
+        f"{counted(count, 'gap')} of under {duration(LAUNCH_GAP_NS)} between launches, "
+        f"{duration(ns * len(run.working) / count)} on average. {describe_short_kernels(kernels)}"
+    )
+    return Loss("launch_overhead", ns, evidence, LAUNCH_FIX, "launch", "timeline.kernel_count")
+
+
+def describe_short_kernels(kernels: Sequence[Operation]) -> str:
+    return (
+        f"{short_launches(kernels):,} of {total_count(kernels):,} launches are of kernels that average "
+        f"under {duration(SHORT_KERNEL_NS)}."
+    )
+
+
+def dominant_kernel(run: Breakdown) -> Loss | None:
+    top = next(iter(only(run.kernels, *COMPUTE)), None)
+    if top is None:
+        return None
+    evidence = describe_kernel(top, run.kernels)
+    fix = KERNEL_FIX if top.kind == Kind.KERNEL else "Record with --cuda-graph-trace=node to see its kernels."
+    return Loss(
+        "dominant_kernel", run.time_of(top), evidence, fix, counter="timeline.kernel_us", kernel=top.name
+    )
+
+
+def describe_kernel(kernel: Operation, kernels: Sequence[Operation]) -> str:
+    share, mean = percent(kernel.total_ns, total_ns(kernels)), kernel.total_ns / max(kernel.count, 1)
+    return (
+        f"{short_name(kernel.name)} takes {share} of the kernel time, in "
+        f"{counted(kernel.count, 'launch', 'launches')} of {duration(mean)}."
+    )
+
+
+Rule = Callable[[Breakdown], Loss | None]
+
+# Each rule looks at the steady state.
+# A faster kernel gains little while the GPU waits, so waiting comes first. In a tier, the larger loss does.
+TIERS: tuple[tuple[Rule, ...], ...] = (
+    (idle_gaps, transfers, exposed_communication, rank_imbalance),
+    (launch_overhead,),
+    (dominant_kernel,),
+)
+
+
 def diagnose_timeline(phases: Phases) -> Diagnosis:
     steady = phases.steady
     if not steady.span:
@@ -47,11 +257,9 @@ def diagnose_timeline(phases: Phases) -> Diagnosis:
             else f"{NO_KERNELS}, and no other GPU work that took time."
         )
         return Diagnosis(summary=said)
-    found = [
-        (tier, loss) for tier, rules_ in enumerate(rules.TIERS) for rule in rules_ if (loss := rule(steady))
-    ]
+    found = [(tier, loss) for tier, rules in enumerate(TIERS) for rule in rules if (loss := rule(steady))]
     found.sort(key=lambda pair: (pair[1].ns < _MINOR * steady.span, pair[0], -pair[1].ns))
-    losses = [loss for _, loss in found if loss.ns >= _TOO_SMALL * steady.span]
+    losses = [loss for _, loss in found if loss.ns >= TOO_SMALL * steady.span]
     findings = [_finding(loss, phases) for loss in losses]
     findings += _startup_findings(phases, has_transfers=any(loss.id == "transfers" for loss in losses))
     largest = max(
@@ -74,22 +282,22 @@ def diagnose_timeline(phases: Phases) -> Diagnosis:
 
 def diagnose_summary(summary: Summary) -> Diagnosis:
     """With no timestamps there is no idle time and no span, so no finding has a gain for the whole run."""
-    kernels = sorted(only(summary.operations, *KERNELS), key=lambda op: -op.total_ns)
+    kernels = summary.kernels
     copies = only(summary.operations, *TRANSFERS)
     losses = []
     if total_ns(copies) > _MINOR * total_ns(summary.operations):
-        evidence, fix = rules.describe_transfers(copies)
+        evidence, fix = describe_transfers(copies)
         share = percent(total_ns(copies), total_ns(summary.operations))
         evidence += f" At stake: up to {duration(total_ns(copies))}, {share} of the GPU's work."
         losses.append(Loss("transfers", total_ns(copies), evidence, fix, counter="timeline.memcpy_us"))
     if short_launches(kernels) > max(total_count(kernels) / 2, 100):
-        evidence = rules.describe_short_kernels(kernels)
+        evidence = describe_short_kernels(kernels)
         if launching := sum(ns for name, ns in summary.calls_ns.items() if "Launch" in name):
             evidence += f" The host spends {duration(launching)} in launch calls."
-        losses.append(Loss("launch_overhead", 0, evidence, rules.LAUNCH_FIX, counter="timeline.kernel_count"))
+        losses.append(Loss("launch_overhead", 0, evidence, LAUNCH_FIX, counter="timeline.kernel_count"))
     for top in only(kernels, Kind.KERNEL)[:1]:
-        evidence = f"{rules.describe_kernel(top, kernels)} At stake: {duration(top.total_ns)}."
-        losses.append(Loss("dominant_kernel", top.total_ns, evidence, rules.KERNEL_FIX, kernel=top.name))
+        evidence = f"{describe_kernel(top, kernels)} At stake: {duration(top.total_ns)}."
+        losses.append(Loss("dominant_kernel", top.total_ns, evidence, KERNEL_FIX, kernel=top.name))
     said = (
         _pareto(kernels) if kernels else f"{NO_KERNELS}: any that ran are in nsys's report cuda_gpu_kern_sum."
     )
@@ -117,13 +325,13 @@ def _startup_findings(phases: Phases, has_transfers: bool) -> list[Finding]:
     if startup is None:
         return []
     losses = []
-    copying = rules.transfers(startup)
+    copying = transfers(startup)
     if copying and not has_transfers and copying.ns >= _HEAVY_TRANSFERS * whole.mean(lambda gpu: gpu.busy):
         evidence = f"In start-up only, but much of all that the GPU does. {copying.evidence}"
         losses.append(Loss("transfers", copying.ns, evidence, copying.fix, counter=copying.counter))
     lasts = whole.span - phases.steady.span
     if lasts >= _LONG_STARTUP * whole.span:
-        waiting = rules.idle_gaps(startup)
+        waiting = idle_gaps(startup)
         evidence = (
             f"Start-up is left out of the findings above. {waiting.evidence if waiting else ''}".strip()
         )

@@ -1,13 +1,19 @@
-"""What a whole application did on its GPUs, whichever tool recorded it. Times are in nanoseconds.
+"""What a whole application did on its GPUs, whichever tool recorded it, and sums over it.
 
-Events are rows of NumPy arrays, since a trace holds millions. A `name` is an index into `Timeline.names`.
+Times are in nanoseconds. Events are rows of NumPy arrays, since a trace holds millions. A `name` is an index
+into `Timeline.names`.
 """
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import accumulate
 
 import numpy as np
+
+from ado.system.units import format_bytes, format_number, format_time
+from ado.system.userfile import UserFile
 
 UNKNOWN = -(2**62)  # in place of a time, a size or an id that the trace lacks
 MAX_TIME_NS = 10**17  # three years: anything later is damage, and would overflow the sums
@@ -31,7 +37,7 @@ TRANSFERS = (Kind.H2D, Kind.D2H)
 COPIES = (*TRANSFERS, Kind.D2D, Kind.PEER, Kind.OTHER_COPY)
 
 
-class Memory(IntEnum):
+class HostMemory(IntEnum):
     """The host's side of a transfer."""
 
     UNSTATED = 0
@@ -78,7 +84,7 @@ class Operation:
     count: int
     total_ns: float
     bytes: float | None = None
-    memory: Memory = Memory.UNSTATED
+    memory: HostMemory = HostMemory.UNSTATED
     covered_ns: float | None = None  # the total, with launches that overlap on one GPU counted once
 
 
@@ -90,6 +96,11 @@ class Summary:
     calls_ns: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def kernels(self) -> list[Operation]:
+        """Longest first."""
+        return sorted(only(self.operations, *KERNELS), key=lambda op: -op.total_ns)
 
 
 class Names(dict[str, int]):
@@ -106,3 +117,130 @@ def kernel_kind(name: str) -> Kind:
 
 def of_kind(activities: np.ndarray, *kinds: Kind) -> np.ndarray:
     return activities[np.isin(activities["kind"], kinds)]
+
+
+# HtoD and Host-to-Device alike. An array (A) is on the device.
+_DIRECTION = re.compile(r"\b([HDAP])(?:to|2|[a-z]+-to-)([HDAP])")
+_KINDS = {"HD": Kind.H2D, "DH": Kind.D2H, "DD": Kind.D2D, "PP": Kind.PEER}
+
+
+def copy_kind(name: str) -> Kind:
+    """From a name such as `[CUDA memcpy Host-to-Device]` or `Memcpy DtoH (Device -> Pinned)`."""
+    if "memset" in name.lower():
+        return Kind.MEMSET
+    found = _DIRECTION.search(name)
+    return _KINDS.get("".join(found.groups()).replace("A", "D") if found else "", Kind.OTHER_COPY)
+
+
+def host_memory(text: str) -> HostMemory:
+    words = {"unified": HostMemory.MANAGED, "pageable": HostMemory.PAGEABLE, "pinned": HostMemory.PINNED}
+    words["managed"] = HostMemory.MANAGED
+    return next((memory for word, memory in words.items() if word in text.lower()), HostMemory.UNSTATED)
+
+
+def new_activities(count: int) -> np.ndarray:
+    activities = np.zeros(count, ACTIVITY)
+    for column in ("bytes", "launched", "process", "thread"):
+        activities[column] = UNKNOWN
+    return activities
+
+
+def link_launches(activities: np.ndarray, wanted: np.ndarray, calls: np.ndarray, offered: np.ndarray) -> None:
+    """Fill in who issued each activity. `wanted` and `offered` are the correlation ids of either side."""
+    if not len(calls):
+        return
+    order = np.argsort(offered, kind="stable")
+    match = order[np.searchsorted(offered, wanted, sorter=order).clip(max=len(order) - 1)]
+    found = (offered[match] == wanted) & (wanted != UNKNOWN)
+    for ours, theirs in (("launched", "start"), ("process", "process"), ("thread", "thread")):
+        activities[ours][found] = calls[theirs][match[found]]
+
+
+def checked(timeline: Timeline, file: UserFile) -> Timeline:
+    """Drop events whose times are impossible, as a profiler's last buffers can hold, and sort the rest."""
+    total = len(timeline.activities)
+    activities = _possible(timeline.activities)
+    if total and not len(activities):
+        raise file.error("no GPU event has a possible start and end; the trace is damaged")
+    if dropped := total - len(activities):
+        timeline.warnings.append(f"Left out {dropped:,} of {total:,} GPU events with impossible times.")
+    timeline.activities = activities[np.argsort(activities["start"], kind="stable")]
+    timeline.calls, timeline.ranges = _possible(timeline.calls), _possible(timeline.ranges)
+    return timeline
+
+
+def _possible(events: np.ndarray) -> np.ndarray:
+    start, end = events["start"], events["end"]
+    good = (start > -MAX_TIME_NS) & (start <= end) & (end < MAX_TIME_NS)
+    return events if good.all() else events[good]
+
+
+PARETO_SHARE = 0.8
+SHORT_KERNEL_NS = 10_000  # about what its launch costs the host
+COPY_NAMES = {
+    Kind.H2D: "host to device",
+    Kind.D2H: "device to host",
+    Kind.D2D: "within the device",
+    Kind.PEER: "peer to peer",
+    Kind.OTHER_COPY: "other copies",
+    Kind.MEMSET: "memsets",
+}
+MEMORY_NAMES = {
+    HostMemory.UNSTATED: "",
+    HostMemory.PAGEABLE: "pageable",
+    HostMemory.PINNED: "pinned",
+    HostMemory.MANAGED: "managed",
+    HostMemory.FAULTED: "managed, on a page fault",
+}
+
+
+def only(operations: Iterable[Operation], *kinds: Kind) -> list[Operation]:
+    return [op for op in operations if op.kind in kinds]
+
+
+def total_ns(operations: Iterable[Operation]) -> float:
+    return sum(op.total_ns for op in operations)
+
+
+def total_count(operations: Iterable[Operation]) -> int:
+    return sum(op.count for op in operations)
+
+
+def total_bytes(operations: Sequence[Operation]) -> float | None:
+    sizes = [op.bytes for op in operations if op.bytes is not None]
+    return sum(sizes) if sizes and len(sizes) == len(operations) else None
+
+
+def gbps(operations: Sequence[Operation]) -> float | None:
+    size, time = total_bytes(operations), total_ns(operations)
+    return size / time if size and time else None
+
+
+def pareto_count(kernels: Sequence[Operation]) -> int:
+    """How few of these, which come longest first, make 80% of their time."""
+    enough = PARETO_SHARE * total_ns(kernels)
+    running = accumulate(op.total_ns for op in kernels)
+    return next((count for count, so_far in enumerate(running, 1) if so_far >= enough), 0)
+
+
+def short_launches(kernels: Iterable[Operation]) -> int:
+    return total_count(op for op in kernels if op.total_ns < SHORT_KERNEL_NS * op.count)
+
+
+def describe_copies(copies: Sequence[Operation]) -> str:
+    size, rate = total_bytes(copies), gbps(copies)
+    text = counted(total_count(copies), "copy", "copies")
+    text += f" of {format_bytes(size)} in all" if size else ""
+    return text + (f", at {format_number(rate)} GB/s" if rate else "")
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def duration(nanoseconds: float) -> str:
+    return format_time(nanoseconds / 1e3)
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.1f}%" if whole else "n/a"

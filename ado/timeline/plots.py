@@ -12,8 +12,18 @@ from ado.report.figure import GREY, PALETTE, new_figure, to_png
 from ado.system.text import shorten
 from ado.timeline.breakdown import Breakdown, GpuTime, Phases
 from ado.timeline.intervals import Intervals
-from ado.timeline.model import COMPUTE, Kind, Operation, of_kind
-from ado.timeline.operations import PARETO_SHARE, counted, duration, pareto_count, percent, total_ns
+from ado.timeline.model import (
+    COMPUTE,
+    PARETO_SHARE,
+    Kind,
+    Operation,
+    counted,
+    duration,
+    of_kind,
+    pareto_count,
+    percent,
+    total_ns,
+)
 
 _MOST_GPUS = 8
 _MOST_KERNELS = 15

@@ -9,10 +9,19 @@ from ado.model.kernel_names import short_name
 from ado.model.profile import Diagnosis, Finding, Profile
 from ado.model.vocabulary import metric
 from ado.timeline.breakdown import Phases, gain
-from ado.timeline.model import KERNELS, Kind, Operation, of_kind
-from ado.timeline.operations import PARETO_SHARE, counted, only, percent, total_ns
+from ado.timeline.diagnosis import TOO_SMALL
+from ado.timeline.model import (
+    KERNELS,
+    PARETO_SHARE,
+    Kind,
+    Operation,
+    counted,
+    of_kind,
+    only,
+    percent,
+    total_ns,
+)
 
-TOO_SMALL = 0.02  # of the steady state
 _TYPICAL = 0.1
 _BUSY = 0.7
 _FAR_FROM_ROOF_PCT = 50.0

@@ -1,4 +1,4 @@
-"""The part of a timeline that is analysed: all of it, a window of time, or an NVTX range."""
+"""The part of a timeline that is analysed: all of it, a window, an NVTX range, or what follows start-up."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,13 @@ import numpy as np
 from ado.system.errors import InputError, unknown
 from ado.system.units import format_time
 from ado.timeline.intervals import Intervals
-from ado.timeline.model import MAX_TIME_NS, UNKNOWN, Timeline
+from ado.timeline.model import COMPUTE, MAX_TIME_NS, UNKNOWN, Timeline, of_kind
+
+_MOST_LAUNCHES = 0.2  # of all, that start-up may hold
+_FEW_LAUNCHES = 0.02
+_LEAST_STEADY_LAUNCHES = 10
+_ONE_OFF = 4  # a pause this many times longer than any later one is not part of the loop
+_LEAST_SHARE = 0.02  # of the span
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Selection:
+class Excerpt:
     timeline: Timeline
     lanes: list[Lane]
 
@@ -37,11 +43,11 @@ class Selection:
     def period(self) -> Intervals:
         return reduce(or_, (lane.period for lane in self.lanes), Intervals.union([], []))
 
-    def between(self, start: int | None, end: int | None) -> "Selection":
+    def between(self, start: int | None, end: int | None) -> "Excerpt":
         """Work that crosses an edge is cut there."""
         window = Intervals.between(start, end)
         if not len(window):
-            return Selection(self.timeline, [])
+            return Excerpt(self.timeline, [])
         first, last = window.starts[0], window.ends[0]
         lanes = []
         for lane in self.lanes:
@@ -50,14 +56,14 @@ class Selection:
             inside["start"], inside["end"] = inside["start"].clip(min=first), inside["end"].clip(max=last)
             if len(period := lane.period & window):
                 lanes.append(Lane(lane.gpu, inside, period))
-        return Selection(self.timeline, lanes)
+        return Excerpt(self.timeline, lanes)
 
 
 def select(
     timeline: Timeline, window_us: tuple[float | None, float | None] | None = None, nvtx: str | None = None
-) -> Selection:
+) -> Excerpt:
     lanes = [Lane(gpu, own, Intervals.around(own)) for gpu, own in groups(timeline.activities, "gpu")]
-    selection = Selection(timeline, lanes)
+    selection = Excerpt(timeline, lanes)
     if nvtx is not None and lanes:
         selection = _launched_in(selection, nvtx)
     if window_us is None or not lanes:
@@ -81,7 +87,7 @@ def groups(events: np.ndarray, column: str) -> Iterator[tuple[int, np.ndarray]]:
         yield value, events if len(values) == 1 else events[members]
 
 
-def _launched_in(whole: Selection, name: str) -> Selection:
+def _launched_in(whole: Excerpt, name: str) -> Excerpt:
     """The GPU runs behind the host, so a range stands for the work that was issued while it was open.
 
     Any thread of the process counts, since PyTorch launches the backward pass from a thread of its own.
@@ -107,7 +113,7 @@ def _launched_in(whole: Selection, name: str) -> Selection:
             lanes.append(Lane(lane.gpu, lane.activities[chosen], period - others_only))
     if not lanes:
         raise InputError(f"no GPU work was launched inside the range '{name}'")
-    return Selection(whole.timeline, lanes)
+    return Excerpt(whole.timeline, lanes)
 
 
 def _project(instances: Intervals, instance: np.ndarray, work: np.ndarray, others: np.ndarray) -> Intervals:
@@ -135,3 +141,35 @@ def _ranges_named(timeline: Timeline, name: str) -> np.ndarray:
     if not wanted:
         raise InputError(unknown("range", name, known))
     return timeline.ranges[np.isin(timeline.ranges["name"], wanted)]
+
+
+def startup_end(selection: Excerpt) -> int | None:
+    """Where loading, compiling and first allocations end: the last early pause whose like never comes again.
+
+    None where there is no such pause, as in a trace that was captured in the steady state.
+    """
+    ends = [_lane_startup_end(lane.activities) for lane in selection.lanes if len(lane.activities)]
+    end = max((end for end in ends if end is not None), default=None)
+    starts = of_kind(selection.activities, *COMPUTE)["start"]
+    # One GPU's start-up may be the others' steady state.
+    return end if end is not None and (starts < end).sum() <= _MOST_LAUNCHES * len(starts) else None
+
+
+def _lane_startup_end(activities: np.ndarray) -> int | None:
+    kernels = of_kind(activities, *COMPUTE)
+    count = len(kernels)
+    if count < _LEAST_STEADY_LAUNCHES:
+        return None
+    first = activities["start"].min()
+    pauses = kernels["start"] - np.append(first, np.maximum.accumulate(kernels["end"])[:-1])
+    longest_later = np.append(np.maximum.accumulate(pauses[::-1])[::-1][1:], 0)
+    earlier = np.arange(count)
+    # Once every kernel has run many times, the program is in its loop, and a pause is a real stall.
+    last_newcomer = np.unique(kernels["name"], return_index=True)[1].max()
+    candidates = np.flatnonzero(
+        (pauses > _ONE_OFF * longest_later)
+        & (pauses > _LEAST_SHARE * (activities["end"].max() - first))
+        & (earlier <= min(_MOST_LAUNCHES * count, count - _LEAST_STEADY_LAUNCHES))
+        & ((earlier <= last_newcomer) | (earlier <= _FEW_LAUNCHES * count))
+    )
+    return int(kernels["start"][candidates[-1]]) if len(candidates) else None

@@ -5,9 +5,20 @@ from collections.abc import Callable, Sequence
 from ado.model.kernel_names import distinct_names, short_name
 from ado.model.profile import Finding
 from ado.system.units import format_bytes, format_number, format_speedup
-from ado.timeline.breakdown import COPY_NAMES, Breakdown, GpuTime, Phases, gain
-from ado.timeline.model import COPIES, KERNELS, Kind, Operation, Summary
-from ado.timeline.operations import MEMORY_NAMES, duration, gbps, only, percent, total_ns
+from ado.timeline.breakdown import Breakdown, GpuTime, Phases, gain
+from ado.timeline.model import (
+    COPIES,
+    COPY_NAMES,
+    MEMORY_NAMES,
+    Kind,
+    Operation,
+    Summary,
+    duration,
+    gbps,
+    only,
+    percent,
+    total_ns,
+)
 
 Rows = list[dict[str, str]]
 _TOP_KERNELS = 10
@@ -46,7 +57,7 @@ def timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, 
 
 
 def summary_tables(summary: Summary, wanted: Callable[[str], bool]) -> dict[str, Rows]:
-    kernels = sorted(only(summary.operations, *KERNELS), key=lambda op: -op.total_ns)
+    kernels = summary.kernels
     work = total_ns(summary.operations)
     calls = sorted(summary.calls_ns.items(), key=lambda call: -call[1])[:5]
     tables = {

@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ado.system.errors import InputError
+from ado.system.recording import run_quietly
 from ado.toolchain import toolkit
 from ado.toolchain.errors import compile_error
 from ado.toolchain.program import Resources
@@ -79,18 +79,9 @@ def _read_resources(log: str) -> dict[str, Resources]:
 def _run(command: Sequence[str], folder: Path) -> str:
     """The tool's output, in English, since it is parsed."""
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env={**os.environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            check=False,
-        )
+        done = run_quietly(command, cwd=folder, env={**os.environ, "LC_ALL": "C"})
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
-    log = done.stdout.decode(errors="replace")
     if done.returncode:
-        raise compile_error(log)
-    return log
+        raise compile_error(done.stdout)
+    return done.stdout

@@ -18,6 +18,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 from ado.system.errors import InputError
+from ado.system.recording import run_quietly
 
 INSTALL_HINT = "install ado's dependencies as docs/install.md says"
 
@@ -192,16 +193,7 @@ def cupy_wheels() -> dict[str, str]:
 def ask_version(program: Path) -> str:
     """What it prints for --version, or nothing if it does not start."""
     try:
-        return subprocess.run(
-            [program, "--version"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            timeout=_VERSION_TIMEOUT_S,
-            check=False,
-        ).stdout
+        return run_quietly([str(program), "--version"], _VERSION_TIMEOUT_S).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ""
 

@@ -11,7 +11,7 @@ from support.traces import Trace, no_pictures
 
 from ado.loop.logbook import Logbook
 from ado.system.errors import InputError
-from ado.timeline.nsys.tool import Nsys, find_nsys
+from ado.timeline.nsys import Nsys, find_nsys
 
 pytestmark = pytest.mark.usefixtures(no_pictures.__name__)
 
@@ -139,6 +139,6 @@ def test_refusals(monkeypatch):
     assert "no program 'nonesuch'" in ado("profile", "--", "nonesuch").refusal
     assert "ncu.set" in ado("profile", "ncu.sett=full", "--", *PROGRAM).refusal
     assert "not a working nsys" in ado("profile", "--nsys", os.devnull, "--", *PROGRAM).refusal
-    monkeypatch.setattr("ado.timeline.nsys.tool.programs", lambda name: [])
+    monkeypatch.setattr("ado.timeline.nsys.programs", lambda name: [])
     Path("a.nsys-rep").write_text("NVIDIA Tegra Profiler Report 1")
     assert "install Nsight Systems" in ado("import", "a.nsys-rep").refusal

@@ -11,7 +11,7 @@ from support.ncu_reports import as_csv, launch, read, sample, wide_rows, write
 
 from ado.measure.cuda.presence import has_nvidia_device
 from ado.model.settings import NcuSettings
-from ado.ncu import hints
+from ado.ncu import profiles
 from ado.ncu.command import collecting, selecting
 from ado.ncu.driver import NcuError, Selection, find_ncu
 from ado.toolchain import toolkit
@@ -100,7 +100,7 @@ def test_every_metric_exists_on_its_chip(nsight, arch, chip):
 def test_volta_gets_sections_alone_and_their_metrics_are_enough(samples):
     assert "--metrics" not in collecting(NcuSettings(), "sm_70")
     for record in read(samples / "ncu" / "v100-openacc-miniweather.raw.csv"):
-        assert hints.hints(record.profile.metrics) == []
+        assert profiles.hints(record.profile.metrics) == []
 
 
 def test_the_hints_name_real_sections(nsight):

@@ -1,8 +1,7 @@
 import pytest
 
-from ado.offload.crossover import Crossing, Sample
-from ado.offload.estimate import Hardware, Processor, estimate
-from ado.offload.spec import Candidate
+from ado.offload.config import Candidate
+from ado.offload.estimate import BatchTimes, Crossing, Hardware, Processor, estimate
 
 HARDWARE = Hardware(
     Processor(gbps=50, tflops=0.5), Processor(gbps=360, tflops=12), launch_us=10, pcie_gbps=16
@@ -101,7 +100,9 @@ def test_nothing_is_made_up():
 
 def crossing(cpu_times):
     batches = (1, 4, 16, 64)
-    return Crossing([Sample(n, cpu, 10 + 0.3 * n) for n, cpu in zip(batches, cpu_times, strict=True)], True)
+    return Crossing(
+        [BatchTimes(n, cpu, 10 + 0.3 * n) for n, cpu in zip(batches, cpu_times, strict=True)], True
+    )
 
 
 def test_the_crossover_of_straight_lines_is_the_break_even():

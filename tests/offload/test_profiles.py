@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.traces import no_pictures, record_of, records_of
 
-from ado.offload.importing import read_shares
+from ado.offload.stacks import read_shares
 from ado.system.errors import InputError
 from ado.system.userfile import UserFile
 

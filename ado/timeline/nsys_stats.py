@@ -9,20 +9,22 @@ import numpy as np
 
 from ado.system.tables import DecimalMark, Numbers
 from ado.system.userfile import UserFile
-from ado.timeline.activities import checked, copy_kind, host_memory, new_activities
 from ado.timeline.model import (
     TRANSFERS,
     UNKNOWN,
-    Memory,
+    HostMemory,
     Names,
     Operation,
     Summary,
     Timeline,
     TracedGpu,
+    checked,
+    copy_kind,
+    host_memory,
     kernel_kind,
+    new_activities,
 )
-from ado.timeline.nsys.stats_columns import Columns
-from ado.timeline.nsys.stats_tables import NAME_COLUMNS, read_tables
+from ado.timeline.nsys_tables import NAME_COLUMNS, Columns, read_tables
 
 MAX_BYTES = 10**9
 _COUNT = ("instances", "count", "operations", "num calls", "calls")
@@ -73,7 +75,7 @@ class Stats:
         parts = {"trace": self.trace, "kernels": self.kernels, "copies": self.copies, "sizes": self.sizes}
         return {name for name, part in (parts | {"calls": self.calls_ns}).items() if part}
 
-    def completes(self, others: Sequence["Stats"]) -> bool:
+    def joins(self, others: Sequence["Stats"]) -> bool:
         """Another report on the same run: `nsys stats --output NAME` writes NAME_REPORT.csv for each."""
         if any(self.contents & other.contents for other in others):
             return False
@@ -172,7 +174,7 @@ def _timeline(columns: Columns, file: UserFile) -> Timeline:
         columns.texts(*NAME_COLUMNS), columns.texts("srcmemkd"), columns.texts("dstmemkd"), strict=True
     )
     activities["memory"] = [
-        host_memory(" ".join(texts)) if kind in TRANSFERS else Memory.UNSTATED
+        host_memory(" ".join(texts)) if kind in TRANSFERS else HostMemory.UNSTATED
         for kind, texts in zip(activities["kind"].tolist(), sides, strict=True)
     ]
     cells = columns.texts("device")

@@ -1,16 +1,30 @@
 """An `nsys export` to SQLite, of any version, as a timeline."""
 
 import re
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ado.system.userfile import UserFile
-from ado.timeline.activities import checked, link_launches, new_activities
-from ado.timeline.model import HOST_EVENT, UNKNOWN, Kind, Memory, Names, Timeline, kernel_kind
-from ado.timeline.nsys.gpus import identify_gpus
-from ado.timeline.nsys.sqlite import Database, open_database
+from ado.timeline.model import (
+    HOST_EVENT,
+    UNKNOWN,
+    HostMemory,
+    Kind,
+    Names,
+    Timeline,
+    TracedGpu,
+    checked,
+    kernel_kind,
+    link_launches,
+    new_activities,
+)
+
+MAGIC = b"SQLite format 3\0"
 
 _CUPTI = "CUPTI_ACTIVITY_KIND_"
 _METADATA = ("META_DATA_EXPORT", "EXPORT_META_DATA")
@@ -24,17 +38,82 @@ _COPY_KINDS = {
     Kind.PEER: (10,),
 }
 _MIGRATIONS = (11, 12, 13)
-_HOST_MEMORY = {Memory.PAGEABLE: (0,), Memory.PINNED: (1,), Memory.MANAGED: (4, 6)}
+_HOST_MEMORY = {HostMemory.PAGEABLE: (0,), HostMemory.PINNED: (1,), HostMemory.MANAGED: (4, 6)}
 _FAULT_CAUSES = (2, 3)  # a page fault, and the driver's guess at the next ones
 
 _API_VERSION = re.compile(r"(_ptsz|_ptds|_v\d+)+$")
 _OP_DETAILS = re.compile(r", (seq|op_id|sizes) = .*", re.DOTALL)  # what PyTorch's emit_nvtx appends
 _LOST_EVENTS = re.compile(r"CUDA events might|events (were|was) (lost|dropped)|buffer overflow", re.I)
 
+_PID_MASK = 0xFFFFFF
+
+
+class Database:
+    """A table that is missing reads as empty, and a missing column as unknown."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        self.tables = {name for (name,) in listed}
+
+    def columns(self, table: str) -> set[str]:
+        return {row[1] for row in self._connection.execute(f"PRAGMA table_info({table})")}
+
+    def rows(self, table: str, *columns: str, where: str = "1") -> Iterator[tuple[Any, ...]]:
+        return self._select(table, [self._first(table, column) for column in columns], where)
+
+    def integers(self, table: str, **columns: str) -> np.ndarray:
+        """A record array with a field per keyword. `a|b` takes the first of two columns that has a value."""
+        terms = [f"ifnull({self._first(table, column)}, {UNKNOWN})" for column in columns.values()]
+        return np.fromiter(self._select(table, terms, "1"), np.dtype([(name, "i8") for name in columns]))
+
+    def strings(self, ids: np.ndarray) -> dict[int, str]:
+        """Only those asked for: the table also holds the program's whole output."""
+        found: dict[int, str] = {}
+        for first in range(0, len(ids), 10_000):
+            listed = ",".join(map(str, ids[first : first + 10_000].tolist()))
+            rows = self.rows("StringIds", "id", "value", where=f"id IN ({listed})")
+            found |= {key: str(value) for key, value in rows}
+        return found
+
+    def _first(self, table: str, choices: str) -> str:
+        present = self.columns(table)
+        names = [f'"{name}"' for name in choices.split("|") if name in present]
+        return f"coalesce({', '.join(names)})" if len(names) > 1 else next(iter(names), "NULL")
+
+    def _select(self, table: str, terms: list[str], where: str) -> Iterator[tuple[Any, ...]]:
+        if table not in self.tables:
+            return iter(())
+        return self._connection.execute(f"SELECT {', '.join(terms)} FROM {table} WHERE {where}")
+
+
+@contextmanager
+def _open_database(path: Path, file: UserFile) -> Iterator[Database]:
+    """`file` is what the user named, which errors blame. Nothing is written beside it, not even a lock."""
+    # SQLite itself pads a last page that is cut short with zeros.
+    if path.stat().st_size % _page_size(path):
+        raise file.error("the database is cut off or damaged (it ends inside a page)")
+    try:
+        with closing(
+            sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+        ) as connection:
+            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            yield Database(connection)
+    except (sqlite3.Error, ValueError, TypeError, OverflowError) as error:
+        # The last three come from text or huge numbers where nsys writes integers.
+        reason = " ".join(str(error).split())[:120]
+        raise file.error(f"the database is cut off or damaged ({reason})") from None
+
+
+def _page_size(path: Path) -> int:
+    with path.open("rb") as stream:
+        size = int.from_bytes(stream.read(18)[16:], "big")
+    return size if size > 1 else 65536
+
 
 def read_database(path: Path, file: UserFile) -> Timeline:
     """`path` is `file` itself, or its export."""
-    with open_database(path, file) as db:
+    with _open_database(path, file) as db:
         if "StringTable" in db.tables:
             raise file.error("this is nvprof's database, not an export of Nsight Systems; record with nsys")
         if not db.tables & _OWN_TABLES:
@@ -45,7 +124,7 @@ def read_database(path: Path, file: UserFile) -> Timeline:
         ]
         activities, correlations = (np.concatenate(columns) for columns in zip(*parts, strict=True))
         del parts
-        gpus, activities["gpu"] = identify_gpus(db, activities["process"], activities["gpu"].astype("i8"))
+        gpus, activities["gpu"] = _identify_gpus(db, activities["process"], activities["gpu"].astype("i8"))
         calls, offered = _read_calls(db, names)
         link_launches(activities, correlations, calls, offered)
         ranges = _read_ranges(db, names)
@@ -63,7 +142,7 @@ def read_database(path: Path, file: UserFile) -> Timeline:
 
 def read_symbols(path: Path, file: UserFile) -> dict[str, str]:
     """The mangled name of each kernel, where the export has it. ncu can match those exactly."""
-    with open_database(path, file) as db:
+    with _open_database(path, file) as db:
         pairs = np.unique(db.integers(_CUPTI + "KERNEL", plain="demangledName", mangled="mangledName"))
         texts = db.strings(np.union1d(pairs["plain"], pairs["mangled"]))
     return {
@@ -110,8 +189,8 @@ def _classify_copies(copies: np.ndarray, rows: np.ndarray) -> None:
     for memory, codes in _HOST_MEMORY.items():
         copies["memory"][np.isin(host_side, codes)] = memory
     migrated = np.isin(rows["copy"], _MIGRATIONS)
-    copies["memory"][migrated] = Memory.MANAGED
-    copies["memory"][migrated & np.isin(rows["cause"], _FAULT_CAUSES)] = Memory.FAULTED
+    copies["memory"][migrated] = HostMemory.MANAGED
+    copies["memory"][migrated & np.isin(rows["cause"], _FAULT_CAUSES)] = HostMemory.FAULTED
 
 
 def _read_calls(db: Database, names: Names) -> tuple[np.ndarray, np.ndarray]:
@@ -146,4 +225,46 @@ def _named(db: Database, ids: np.ndarray, names: Names, tidy: Callable[[str], st
 
 def _correlation_keys(processes: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Each process counts its calls by itself, from 1."""
-    return np.where(ids > 0, (processes & 0xFFFFFF) << 32 | (ids & 0xFFFFFFFF), UNKNOWN)
+    return np.where(ids > 0, (processes & _PID_MASK) << 32 | (ids & 0xFFFFFFFF), UNKNOWN)
+
+
+def _identify_gpus(
+    db: Database, processes: np.ndarray, devices: np.ndarray
+) -> tuple[list[TracedGpu], np.ndarray]:
+    """The GPUs in use, and each event's index among them.
+
+    A device id is its process's own: under CUDA_VISIBLE_DEVICES, every rank calls its GPU 0.
+    """
+    keys, inverse = np.unique((processes & _PID_MASK) << 24 | (devices & _PID_MASK), return_inverse=True)
+    pairs = [divmod(key, 1 << 24) for key in keys.tolist()]
+    physical = {
+        (pid, device): gpu
+        for pid, device, gpu in db.rows("TARGET_INFO_CUDA_DEVICE", "pid", "cudaId", "gpuId")
+        if gpu is not None
+    }
+    mapped = all(pair in physical for pair in pairs)
+    ids = [physical[pair] if mapped else pair[1] for pair in pairs]
+    device_of = {gpu: device for gpu, (_, device) in zip(ids, pairs, strict=True)}
+    # Labels are the program's own numbers, unless those collide.
+    labels = device_of if len(set(device_of.values())) == len(device_of) else {gpu: gpu for gpu in device_of}
+    order = sorted(labels, key=labels.__getitem__)
+    gpus = [TracedGpu(f"GPU {labels[gpu]}", *_describe(db, gpu, mapped)) for gpu in order]
+    return gpus, np.array([order.index(gpu) for gpu in ids], int)[inverse]
+
+
+def _describe(db: Database, gpu: int, physical: bool) -> tuple[str | None, str | None]:
+    """The name and architecture. The list can hold other vendors' adapters, which have no CUDA version."""
+    columns = (
+        "id|deviceId", "cuDevice", "name",
+        "computeMajor|computeCapabilityMajor", "computeMinor|computeCapabilityMinor",
+    )  # fmt: skip
+    listed = [
+        row for table in ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU") for row in db.rows(table, *columns)
+    ]
+    ours = [row for row in listed if row[2] and row[3] != 0]
+    by_cuda_id = [] if physical else [row for row in ours if row[1] == gpu]
+    by_id = [row for row in ours if row[0] == gpu]
+    all_alike = ours if len({row[2] for row in ours}) == 1 else []
+    for _, _, name, major, minor in by_cuda_id or by_id or all_alike:
+        return str(name), f"sm_{major}{minor or 0}" if major else None
+    return None, None

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ado.system.errors import InputError
-from ado.system.recording import run_recorder
+from ado.system.recording import run_quietly, run_recorder
+from ado.system.userfile import UserFile
 from ado.toolchain.toolkit import ask_version, programs
 
 INSTALL_HINT = (
@@ -46,20 +47,22 @@ class Nsys:
             raise InputError("nsys wrote no report; its message is above")
         return report, status
 
-    def export(self, report: Path, database: Path) -> None:
-        """Raise `InputError` with nsys's reason, which does not name the report."""
+    def export(self, report: Path, file: UserFile) -> Path:
+        """The database, beside the report. `file` is what the user named, which errors blame."""
+        database = report.with_name("trace.sqlite")
         argv = [str(self.path), "export", "--type=sqlite", f"--output={database}", str(report)]
         try:
-            done = _run(argv, _EXPORT_TIMEOUT_S)
+            done = run_quietly(argv, _EXPORT_TIMEOUT_S)
         except subprocess.TimeoutExpired:
-            raise InputError(f"nsys export did not finish in {_EXPORT_TIMEOUT_S} s") from None
+            raise file.error(f"nsys export did not finish in {_EXPORT_TIMEOUT_S} s") from None
         if done.returncode or not database.exists():
             lines = [line.strip() for line in done.stdout.splitlines() if line.strip()]
             errors = [line for line in lines if re.search(r"error|fail|invalid|version", line, re.I)]
             said = (errors or lines or [f"status {done.returncode}"])[0][:200]
-            raise InputError(
+            raise file.error(
                 f"nsys {self.version} cannot export it: it is cut off, damaged or from a newer nsys ({said})"
             )
+        return database
 
 
 def find_nsys(path: str | None = None) -> Nsys:
@@ -68,16 +71,3 @@ def find_nsys(path: str | None = None) -> Nsys:
         if found := _VERSION.search(ask_version(candidate)):
             return Nsys(candidate.absolute(), found[1])
     raise InputError(f"'{path}' is not a working nsys" if path else f"nsys was not found; {INSTALL_HINT}")
-
-
-def _run(argv: list[str], timeout_s: float) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        argv,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        timeout=timeout_s,
-        check=False,
-    )

@@ -1,1 +1,0 @@
-"""Profiles of CPU programs: sampled stacks and `perf stat`."""

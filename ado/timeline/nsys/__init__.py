@@ -1,1 +1,0 @@
-"""Nsight Systems: run it, and read its databases and tables."""

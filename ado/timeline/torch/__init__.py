@@ -1,1 +1,0 @@
-"""The traces of the PyTorch profiler."""
