@@ -20,7 +20,7 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from ado.tracking.store import audit_key
+from ado.results.folder import digest
 
 RUNS = 5000
 TARGET_S = 4.0
@@ -40,7 +40,7 @@ def fill(database: Path) -> int:
         for copy in range(math.ceil(RUNS / len(ids)) - 1):
             name = f"copy-{copy}"
             renamed = {run_id: uuid.uuid4().hex for run_id in ids}
-            renamed |= {AUDIT: name, audit_key(AUDIT): audit_key(name)}
+            renamed |= {AUDIT: name, digest(AUDIT): digest(name)}
             for table, originals in rows.items():
                 marks = ", ".join("?" * len(originals[0]))
                 copies = [[renamed.get(value, value) for value in row] for row in originals]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ado.config.request import Request
 from ado.loop.reproduce import reproduce
-from ado.loop.run import run
+from ado.sweep.run import run
 
 CONFIG = """
 size: {n: 100000}

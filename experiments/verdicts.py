@@ -12,7 +12,7 @@ from pathlib import Path
 from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
 from ado.config.request import Request
-from ado.loop.bench import Bench
+from ado.loop.runners import Runners
 from ado.measure.timed import TimedRunner
 
 KERNEL = """
@@ -44,7 +44,7 @@ def main() -> None:
         usual, slower = Request(
             ["kernel=passes", "runner=cpu", "params.PASSES=10,12"], [folder], True
         ).points()
-        runner = Bench().runner(usual)
+        runner = Runners().of(usual)
         assert isinstance(runner, TimedRunner)
         for title, after in (("identical code", usual), ("20% more work", slower)):
             verdicts: Counter[str] = Counter()

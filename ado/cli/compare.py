@@ -44,27 +44,29 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("choose one of --markdown and --json")
     if args.update:
         return _update(args)
-    from ado.loop.compare import compare_all, worst
-    from ado.report import gate
+    from ado.importing.files import read_records
+    from ado.loop.compare import compare, worst
+    from ado.report import comparisons
 
-    pairs = compare_all(args.before, args.after, args.force, args.rounds, args.kernel)
+    pairs = compare(args.before, args.after, read_records, args.force, args.rounds, args.kernel)
     if args.json:
         more = {"comparisons": [_to_json(pair) for pair in pairs]} if len(pairs) > 1 else {}
         emit_json(_to_json(worst(pairs)) | more)
     elif args.markdown:
-        print(gate.as_markdown(pairs, bool(args.fail_on)))
+        print(comparisons.as_markdown(pairs, bool(args.fail_on)))
     else:
-        gate.show(pairs, bool(args.fail_on))
+        comparisons.show(pairs, bool(args.fail_on))
     return int(bool(args.fail_on) and any(pair.faults for pair in pairs))
 
 
 def _update(args: argparse.Namespace) -> int:
     if args.fail_on:
         raise InputError("--update replaces the baseline, so --fail-on could never fail; use one of them")
+    from ado.importing.files import read_records
     from ado.loop.compare import update_baseline
     from ado.report.terminal import say
 
-    runs = update_baseline(args.before, args.after, args.kernel)
+    runs = update_baseline(args.before, args.after, read_records, args.kernel)
     say(f"Wrote {len(runs)} run{'s' * (len(runs) > 1)} to {args.before}")
     if args.json:
         emit_json({"path": args.before, "runs": [run.to_json() for run in runs]})

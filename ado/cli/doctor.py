@@ -17,7 +17,7 @@ def execute(args: argparse.Namespace) -> int:
     from rich.table import Table
     from rich.text import Text
 
-    from ado.loop.doctor import examine
+    from ado.doctor import examine
     from ado.report.terminal import console
 
     checks = examine(args.ncu)

@@ -13,7 +13,10 @@ _TIME = re.compile(r"(\d+\.?\d*|\.\d+) ?(ns|us|µs|ms|s)?", re.ASCII)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="a profile, plain or gzipped, or an archive from ado export"
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="a profile, plain or gzipped, an archive from ado export, or another mlruns/",
     )
     parser.add_argument("--audit", metavar="NAME", help="add the files to this audit as iterations, in order")
     parser.add_argument("--note", metavar="TEXT", help="the hypothesis behind the last file")
@@ -52,8 +55,7 @@ def execute(args: argparse.Namespace) -> int:
     from ado.model.reader import ImportOptions
     from ado.system.errors import InputError
 
-    paths = [*args.files, *args.command]
-    if not paths:
+    if not args.files:
         raise InputError("name at least one file (see `ado import --help`)")
     if args.audit is not None and not args.audit.strip():
         raise InputError("--audit needs a name")
@@ -66,7 +68,7 @@ def execute(args: argparse.Namespace) -> int:
         top=args.top,
         sequence=args.sequence,
     )
-    emit_runs(import_files(paths, options, args.audit, args.note, args.force), args)
+    emit_runs(import_files(args.files, options, args.audit, args.note, args.force), args)
     # An exported audit may hold a wrong variant, and importing it has still succeeded.
     return 0
 

@@ -3,38 +3,39 @@
 import argparse
 import gc
 import importlib
-import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ado.system.errors import AdoError, InputError, unknown
-from ado.system.text import visible
+from ado.system.text import log_to_stderr, one_line
 
 # Name, module and summary. A module is imported only when its command is used.
 COMMANDS = {
     "run": ("run", "check, time and diagnose one variant, or a sweep with -m"),
-    "audit": ("audit", "walk a kernel's variants, led by each diagnosis"),
+    "audit": ("run", "walk a kernel's variants, led by each diagnosis"),
     "compare": ("compare", "give a verdict on two runs or reports"),
-    "history": ("history", "list the audits, or one audit's iterations"),
-    "import": ("importing", "log ncu, nsys, PyTorch or CPU profiles, or an exported audit"),
+    "history": ("browse", "list the audits, or one audit's iterations"),
+    "import": ("importing", "log ncu, nsys, PyTorch or CPU profiles, an exported audit or another store"),
     "profile": ("profile", "run nsys on a program, then ncu on the kernels that matter"),
     "offload": ("offload", "estimate whether CPU code is worth moving to a GPU"),
-    "report": ("report", "write an audit as one HTML page"),
+    "report": ("browse", "write an audit as one HTML page"),
     "reproduce": ("reproduce", "run a stored run or audit again, and say whether it held"),
-    "export": ("export", "write an audit as one archive"),
+    "export": ("browse", "write an audit as one archive"),
     "new": ("new", "start a kernel of your own"),
     "doctor": ("doctor", "show the GPU, tools and store, with a fix for what is missing"),
-    "ui": ("ui", "open MLflow's UI on the store"),
+    "ui": ("browse", "open MLflow's UI on the store"),
 }
+_TAKE_A_PROGRAM = ("profile", "offload")  # after `--`; for the others, that only ends the flags
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message += "; put `--` before a name that starts with -" * ("arguments are required" in message)
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
@@ -42,6 +43,8 @@ def console_main() -> int:
     """The entry point, which owns its process."""
     # Importing MLflow and matplotlib makes a million objects, which the collector would keep scanning.
     gc.set_threshold(200_000)
+    # The thread that publishes must hand over soon when the one that measures has work.
+    sys.setswitchinterval(0.0005)
     status = main()
     gc.freeze()
     return status
@@ -49,21 +52,29 @@ def console_main() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    with _logging_to_stderr(), _terminate_as_interrupt():
+    with log_to_stderr(), _terminate_as_interrupt():
         try:
-            return dispatch(arguments)
+            status = dispatch(arguments)
+            sys.stdout.flush()
+            return status
         except AdoError as error:
-            print(f"ado: error: {_one_line(str(error))}", file=sys.stderr)
+            print(f"ado: error: {one_line(str(error))}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             print(
-                "ado: interrupted; finished runs are kept, and resume=true continues a sweep", file=sys.stderr
+                "ado: interrupted; finished runs are kept, and resume=true goes on from there",
+                file=sys.stderr,
             )
             return 130
-        except BrokenPipeError:
-            # Python would complain again as it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
+        except OSError as error:
+            if error.filename is None and sys.stdout is sys.__stdout__:
+                # Python would complain again as it flushes at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            if isinstance(error, BrokenPipeError):
+                return 141
+            what = error.filename or "the output could not be written"
+            print(f"ado: error: {one_line(f'{what}: {error.strerror or error}')}", file=sys.stderr)
+            return 2
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -82,19 +93,30 @@ def dispatch(arguments: list[str]) -> int:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON document; all else goes to stderr"
     )
-    module.configure(parser)
+    # A module of several commands names each one's functions after it.
+    suffix = "" if hasattr(module, "execute") else f"_{name}"
+    getattr(module, f"configure{suffix}")(parser)
+    if name not in _TAKE_A_PROGRAM:
+        # No argument can hold a NUL, so it hides from argparse that a name starts with `-`.
+        own, command = own + [f"\0{word}" for word in command], []
     args, extra = parser.parse_known_intermixed_args(own)
-    if extra:
+    if extra and extra[0].startswith("-"):
         flags = [flag for action in parser._actions for flag in action.option_strings]
-        is_flag = extra[0].startswith("-")
-        parser.error(
-            unknown("flag", extra[0].partition("=")[0], flags) if is_flag else f"unexpected '{extra[0]}'"
-        )
-    args.command = command
+        hint = "" if extra[0].startswith("--") else "; if it is a name, put `--` before it"
+        parser.error(unknown("flag", extra[0].partition("=")[0], flags) + hint)
+    if extra:
+        parser.error(f"unexpected '{_unhidden(extra[0])}'")
+    args = argparse.Namespace(command=command, **{key: _unhidden(value) for key, value in vars(args).items()})
     from ado.cli.output import reserve_stdout
 
     with reserve_stdout(), redirect_stdout(sys.stderr if args.json else sys.stdout):
-        return int(module.execute(args))
+        return int(getattr(module, f"execute{suffix}")(args))
+
+
+def _unhidden(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unhidden, value))
+    return value.removeprefix("\0") if isinstance(value, str) else value
 
 
 def _take_command(arguments: list[str]) -> str | None:
@@ -127,30 +149,6 @@ def _top_level(arguments: list[str]) -> int:
     ]
     print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
     return 0 if asked else 2
-
-
-def _one_line(text: str) -> str:
-    return visible(" ".join(text.split()))
-
-
-class _Formatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return ("ado: " if record.levelno > logging.INFO else "") + _one_line(record.getMessage())
-
-
-@contextmanager
-def _logging_to_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("ado"), logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter())
-    level, logger.propagate = logger.level, False
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        logger.propagate = True
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from ado.loop.new import new
+    from ado.config.new import new
     from ado.report.terminal import say
 
     created = new(args.name, args.config_dir, args.source)

@@ -64,7 +64,7 @@ def _show(result: "Reproduction") -> None:
 
     original = result.original
     ids = " → ".join(run.run_id[:8] for run in (original, result.run) if run)
-    say(f"{story.title(original)[:100]} {story.setting(original)}, run {ids}", "bold")
+    say(f"{original.title[:100]} {story.setting(original)}, run {ids}", "bold")
     for path, what in result.damage.items():
         say(f"{path} was {what}", "red", indent=2)
     if result.not_run:

@@ -1,11 +1,21 @@
-"""`ado run`."""
+"""`ado run` and `ado audit`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
-from ado.cli import audit
 from ado.cli.output import conclude, emit_runs
 
-_EXAMPLES = """examples:
+if TYPE_CHECKING:
+    from ado.config.request import Request
+
+_AUDIT_EXAMPLES = """examples:
+  ado audit kernel=gemm runner=cpu
+  ado audit kernel=gemm runner=emulator device=a100 all=true
+  ado audit --config-dir mine kernel=scale audit=my-name
+
+keys: those of `ado run`. variant= is where to start, audit= names the audit, all=true tries every variant,
+and resume=true continues one that was interrupted."""
+_RUN_EXAMPLES = """examples:
   ado run kernel=gemm variant=coalesced runner=cpu size.n=512
   ado run -m kernel=gemm variant=naive,fused size.n=256,512
   ado run --config-dir mine kernel=scale audit=speedup note="float4 loads"
@@ -15,17 +25,17 @@ keys: kernel, variant, size.*, params.*, runner (auto, cuda, emulator, cpu), dev
 seed, timeout_s, timing.*, ncu.*, audit, note, resume, force. --cfg shows them all with their values."""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    audit.configure(parser)
+def configure_run(parser: argparse.ArgumentParser) -> None:
+    configure_audit(parser)
     parser.add_argument(
         "-m", "--multirun", action="store_true", help="sweep lists and ranges, under one parent run"
     )
     parser.add_argument("--cfg", action="store_true", help="print the composed config and run nothing")
     parser.add_argument("--force", action="store_true", help="the same as force=true")
-    parser.epilog = _EXAMPLES
+    parser.epilog = _RUN_EXAMPLES
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_run(args: argparse.Namespace) -> int:
     from ado.config.request import Request
 
     request = Request(args.overrides + ["force=true"] * args.force, args.config_dir, args.multirun)
@@ -39,10 +49,10 @@ def execute(args: argparse.Namespace) -> int:
         rest += [f"--config-dir={folder}" for folder in args.config_dir]
         return dispatch([*map(str, request.options.command), *rest, *["--json"] * args.json])
     if request.options.audits:
-        return audit.perform(request, args)
+        return _audit(request, args)
 
-    from ado.loop.run import run
     from ado.report import terminal
+    from ado.sweep.run import run
 
     outcome = run(request)
     if not outcome.is_sweep:
@@ -51,3 +61,35 @@ def execute(args: argparse.Namespace) -> int:
     if outcome.plot:
         terminal.say(f"Plot: {outcome.plot}")
     return conclude(outcome.runs, args)
+
+
+def configure_audit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument(
+        "--config-dir",
+        "-cd",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder with your kernel/NAME.yaml",
+    )
+    parser.epilog = _AUDIT_EXAMPLES
+
+
+def execute_audit(args: argparse.Namespace) -> int:
+    from ado.config.request import Request
+
+    return _audit(Request(args.overrides, args.config_dir), args)
+
+
+def _audit(request: "Request", args: argparse.Namespace) -> int:
+    from ado.loop.audit import audit
+    from ado.report.terminal import say, show_audit
+
+    audits = audit(request)
+    for record in audits:
+        say()
+        show_audit(record)
+    runs = [run for record in audits for run in record.runs]
+    summaries = [{"audit": a.name, "run_id": a.run_id or None, "stop_reason": a.stop_reason} for a in audits]
+    return conclude(runs, args, audits=summaries)

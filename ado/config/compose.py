@@ -1,30 +1,39 @@
 """Hydra's composition and sweep grammar, with ado's search path and one-line errors."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Override
+from hydra.core.override_parser.types import IntervalSweep, Override, Quote, QuotedString, RangeSweep
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ado.config.plugins import require_extra_for
-from ado.config.source import AnchoredSource, misplaced, search_dirs
+from ado.config.source import AnchoredSource, misplaced, require_shallow, search_dirs
 from ado.system.errors import InputError, unknown
+from ado.system.text import shorten
 
-# These never change which files are composed, so a sweep over them composes once.
-_PLAIN_KEY = re.compile(r"variant|seed|cache|(size|params)\.\w+")
+MOST_POINTS = 100_000
+
+_BY_CLASS = {
+    "BasicLauncher": "basic",
+    "JoblibLauncher": "joblib",
+    "SlurmLauncher": "slurm",
+    "BasicSweeper": "basic",
+    "OptunaSweeper": "optuna",
+}
+_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "optuna": "optuna"}
 
 
 class Composer:
@@ -38,44 +47,52 @@ class Composer:
             search_path.prepend("ado", f"ado://{folder}")
         self.loader = ConfigLoaderImpl(search_path)
         self._parser = OverridesParser.create(self.loader)
+        self._parsed: dict[str, Override] = {}
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._is_group = cache(self.loader.repository.group_exists)
 
     def master(self, overrides: Sequence[str]) -> DictConfig:
         """The config with its `hydra` node, and with the swept keys left alone."""
         return self._compose([o.input_line or "" for o in self.parse(overrides) if not o.is_sweep_override()])
 
     def point(self, overrides: Sequence[str]) -> dict[str, Any]:
-        """One job's config, with interpolations resolved."""
+        """One job's config, with interpolations resolved.
+
+        Composing takes a tenth of a second. So points that differ in plain values share one config.
+        """
         parsed = self.parse(overrides)
-        plain = [o for o in parsed if _PLAIN_KEY.fullmatch(o.key_or_group) and not o.is_delete()]
-        rest = [o.input_line or "" for o in parsed if o not in plain]
-        # The cached config is changed in place, so points share it only if they set the same keys.
-        key = (*rest, *sorted(o.key_or_group for o in plain))
+        plain = {o.input_line: o for o in parsed if self._is_plain(o)}
+        key = tuple(o.key_or_group if o.input_line in plain else o.input_line or "" for o in parsed)
         if key not in self._composed:
-            self._composed[key] = self._compose(rest)
-        config = self._composed[key]
-        with self._one_line(rest):
-            for override in plain:
-                OmegaConf.update(config, override.key_or_group, override.value())
-            return to_data(config)
+            self._composed[key] = self._compose(overrides)
+        with self._one_line(overrides):
+            for override in plain.values():
+                OmegaConf.update(self._composed[key], override.key_or_group, override.value())
+            return to_data(self._composed[key])
 
     def group(self, group: str, name: str) -> dict[str, Any]:
         return dict(self.point([f"{group}={name}"])[group])
 
-    def expand(self, overrides: Sequence[str]) -> list[list[str]]:
-        """The cross product of the swept overrides, in Hydra's order."""
+    def axes(self, overrides: Sequence[str]) -> list[list[str]]:
+        """For each key, an override for each of its values. A sweep is their cross product."""
+        last = {override.get_key_element(): override for override in self.parse(overrides)}
         with self._one_line(overrides):
-            return BasicSweeper.split_arguments(self.parse(overrides), None)[0]
+            return [[f"{key}={value}" for value in _values(override)] for key, override in last.items()]
 
     def parse(self, overrides: Sequence[str]) -> list[Override]:
-        parsed = []
-        for override in overrides:
+        for override in (override for override in overrides if override not in self._parsed):
+            require_shallow(override, f"the override {shorten(override, 40)}")
             try:
-                parsed += self._parser.parse_overrides([override])
+                (self._parsed[override],) = self._parser.parse_overrides([override])
             except OverrideParseException as error:
                 hint = str(error).splitlines()[0] if "=" in override else "write key=value"
                 raise InputError(f"cannot read the override '{override}': {hint}") from None
-        return parsed
+        return [self._parsed[override] for override in overrides]
+
+    def _is_plain(self, override: Override) -> bool:
+        """Whether it leaves the choice of files and the config's keys alone."""
+        key, is_scalar = override.key_or_group, not isinstance(override.value(), dict | list | None)
+        return is_scalar and not (override.is_delete() or key.startswith("hydra") or self._is_group(key))
 
     def _compose(self, overrides: Sequence[str]) -> DictConfig:
         with self._one_line(overrides):
@@ -86,7 +103,7 @@ class Composer:
         try:
             yield
         except MissingConfigException as error:
-            require_extra_for(error.missing_cfg_file or "")
+            _require_extra_for(error.missing_cfg_file or "")
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
             choices = self.loader.get_group_options(group)
             hint = misplaced(group, name, self._folders)
@@ -131,6 +148,48 @@ def first_value(override: Override) -> str:
     if value is None:
         raise InputError(f"'{override.input_line}' holds no value")
     return f"{override.get_key_element()}={value}"
+
+
+def quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def require_few(points: float) -> int:
+    if not points <= MOST_POINTS:
+        raise InputError(
+            f"this sweep has {points:,.0f} points, over the limit of {MOST_POINTS:,}; "
+            "take larger steps, or search with hydra/sweeper=tune"
+        )
+    return int(points)
+
+
+def plugin_name(config: DictConfig, kind: str) -> str:
+    """`kind` is launcher or sweeper."""
+    target = str((config.hydra.get(kind) or {}).get("_target_"))
+    if (name := _BY_CLASS.get(target.rpartition(".")[2])) is None:
+        choices = "local or slurm" if kind == "launcher" else "tune"
+        raise InputError(f"ado cannot drive the {kind} {target}; for hydra/{kind}, choose {choices}")
+    return name
+
+
+def _require_extra_for(missing_config: str) -> None:
+    """A plugin brings its own config, so that is what Hydra misses when the plugin is absent."""
+    group, _, name = missing_config.rpartition("/")
+    if group in ("hydra/launcher", "hydra/sweeper") and name in _EXTRAS:
+        extra = _EXTRAS[name]
+        raise InputError(f"this needs ado's `{extra}` extra: in ado's folder, run pip install '.[{extra}]'")
+
+
+def _values(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if not override.is_discrete_sweep():
+        raise InputError(f"'{override.input_line}' is continuous, which needs hydra/sweeper=tune")
+    if isinstance(sweep := override.value(), RangeSweep):
+        require_few(((sweep.stop or 0) - (sweep.start or 0)) / sweep.step if sweep.step else math.inf)
+    if not (values := list(override.sweep_string_iterator())):
+        raise InputError(f"'{override.input_line}' holds no value")
+    return values
 
 
 def _nested_keys(config: DictConfig) -> Iterator[str]:

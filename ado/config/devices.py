@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ado.config.source import read_yaml, search_dirs
-from ado.config.validation import validate
 from ado.hardware.device import Device
+from ado.model.validation import validate
 from ado.system.errors import InputError, unknown
 
 

@@ -1,34 +1,34 @@
 """From a command's overrides to validated points, before anything runs."""
 
 import hashlib
-import logging
+import math
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ado.config.compose import Composer, first_value, to_data
-from ado.config.kernels import check_job, check_params, load_kernel
-from ado.config.plugins import plugin_name
-from ado.config.schema import Options, Point
-from ado.config.validation import validate
-from ado.hardware.device import Device
-from ado.measure.registry import automatic_runner
-from ado.model.job import Target
-from ado.model.resolve import resolve
-from ado.model.settings import Settings
-from ado.model.spec import KernelSpec
-from ado.system.errors import InputError, unknown
+from ado.config.compose import Composer, first_value, plugin_name, quoted, require_few, to_data
+from ado.config.points import Planner, Point
+from ado.system.text import storable
+from ado.system.errors import InputError
 
-log = logging.getLogger(__name__)
+AHEAD = 48  # points of a sweep that are composed, checked and made known to the runner before their turn
 
-LITERAL_KEYS = ("audit", "note")
+_LITERAL_KEYS = ("audit", "note")
+# A list is these keys' ordinary value, and not a sweep.
+_LIST_KEYS = ("ncu.metrics", "ncu.flags", "plot.y", "audits")
+
+
+class Grid(NamedTuple):
+    probes: list[Point]  # the first few and the last, which show a bad config before anything runs
+    points: Iterator[Point]  # all of them, composed as they are asked for
+    size: int  # at most
 
 
 class Request:
@@ -43,8 +43,8 @@ class Request:
         self.overrides: list[str] = []
         for override in overrides:
             key, equals, value = override.partition("=")
-            if equals and key.lstrip("+") in LITERAL_KEYS:
-                self.literals[key.lstrip("+")] = value
+            if equals and key.lstrip("+") in _LITERAL_KEYS:
+                self.literals[key.lstrip("+")] = storable(value)
             else:
                 self.overrides.append(override)
         if not self.literals.get("audit", "-").strip():
@@ -57,9 +57,8 @@ class Request:
         self.multirun = multirun or self.master.hydra.mode == RunMode.MULTIRUN or self.uses_plugins
         if swept and not self.multirun:
             raise InputError(f"'{swept[0]}' is a sweep, which needs `ado run -m`")
-        self.options = self._options(self._resolved())
-        self._kernels: dict[str, KernelSpec] = {}
-        self._notices: set[str] = set()
+        self.planner = Planner(self.literals)
+        self.options = self.planner.options(self._resolved())
 
     @property
     def uses_plugins(self) -> bool:
@@ -76,7 +75,9 @@ class Request:
         """The command line that repeats this request."""
         flags = [word for folder in self.config_dirs for word in ("--config-dir", os.path.relpath(folder))]
         literals = [f"{key}={value}" for key, value in self.literals.items()]
-        return shlex.join(["ado", name, *["-m"] * self.multirun, *flags, *self.overrides, *literals])
+        overrides = [override for override in self.overrides if not override.startswith("resume=")]
+        return (            storable(shlex.join(["ado", name, *["-m"] * self.multirun, *flags, *overrides, *literals]))
+        )
 
     def as_yaml(self) -> str:
         return OmegaConf.to_yaml(self._resolved())
@@ -86,42 +87,36 @@ class Request:
 
     def points(self, defaults: Sequence[str] = (), forced: Sequence[str] = ()) -> list[Point]:
         """Every point of the sweep. The user's overrides win over `defaults`, and lose to `forced`."""
-        return [point for _, point in self.addressed([*defaults, *self.sweep_overrides, *forced])]
+        return list(self.grid([*defaults, *self.sweep_overrides, *forced]).points)
 
-    def addressed(self, overrides: Sequence[str]) -> list[tuple[list[str], Point]]:
-        """The distinct points of these overrides, each with the overrides that give it alone."""
-        found = [
-            (combination, point)
-            for combination in self.composer.expand(overrides)
-            for point in self.plan(self.composer.point(combination))
-        ]
-        distinct: dict[str, tuple[list[str], Point]] = {}
-        for combination, point in found:
-            variant = QuotedString(point.job.variant, Quote.single).with_quotes()
-            distinct.setdefault(identity(point), ([*combination, f"variant={variant}"], point))
-        if repeats := len(found) - len(distinct):
-            self._notice(f"{repeats} of {len(found)} points repeat an earlier one, and are left out")
-        return list(distinct.values())
+    def grid(self, overrides: Sequence[str]) -> Grid:
+        """The distinct points of these overrides."""
+        axes = self.composer.axes(overrides)
+        plans = map(self._plan, product(*axes))
+        variants = next(plans)
+        size = require_few(math.prod(map(len, axes)) * len(variants))
+        points = self._distinct(chain(variants, chain.from_iterable(plans)))
+        if len(first := list(islice(points, AHEAD))) < AHEAD:
+            return Grid(first, iter(first), len(first))
+        return Grid(first + self._plan([axis[-1] for axis in axes]), chain(first, points), size)
 
-    def plan(self, config: dict[str, Any]) -> list[Point]:
-        """The point that one composed config describes, or with `variant=all` one for each variant."""
-        options, settings, spec = self._options(config), _settings(config), self._kernel(config)
-        device = validate(Device, config["device"], "device") if config.get("device") else None
-        target: Target = "cpu" if settings.runner.name == "cpu" else "cuda"
-        check_params(spec, options.params)
-        size = {**spec.size_on.get("cuda" if options.full_size else settings.runner.name, {}), **options.size}
-        variants = [options.variant or next(iter(spec.variants))]
-        if options.variant == "all" and "all" not in spec.variants:
-            variants = list(spec.variants)
-        jobs = [resolve(spec, variant, target, size, options.params) for variant in variants]
-        for job in jobs:
-            check_job(job)
-        for name in options.params:
-            if not any(name in job.params for job in jobs):
-                self._notice(f"params.{name} is ignored for {', '.join(variants)}, where it is not declared")
-        if device and target == "cpu":
-            self._notice(f"device={device.name} is ignored by the cpu runner, which measures this machine")
-        return [Point(job, settings, device if target == "cuda" else None, options) for job in jobs]
+    def _plan(self, overrides: Sequence[str]) -> list[Point]:
+        if not (config := self.composer.point(overrides)).get("kernel"):
+            choices = ", ".join(self.composer.loader.get_group_options("kernel"))
+            raise InputError(f"choose a kernel with kernel=NAME (choices: {choices}), or add --config-dir")
+        return self.planner.points(config, overrides)
+
+    def _distinct(self, points: Iterator[Point]) -> Iterator[Point]:
+        seen, count = set(), 0
+        for point in points:
+            count += 1
+            if (key := hashlib.sha256(point.identity.encode()).digest()) not in seen:
+                seen.add(key)
+                yield point
+        if count > len(seen):
+            self.planner.notice(
+                f"{count - len(seen)} of {count} points repeat an earlier one, and are left out"
+            )
 
     def _resolved(self) -> dict[str, Any]:
         try:
@@ -130,35 +125,25 @@ class Request:
             # A value may refer to a swept key, which only a point has. A real fault shows there too.
             return self.composer.point([first_value(o) for o in self.composer.parse(self.sweep_overrides)])
 
-    def _options(self, config: dict[str, Any]) -> Options:
-        known = [*Options.model_fields, *Settings.model_fields, "kernel", "device"]
-        if extra := config.keys() - set(known):
-            raise InputError(unknown("key", min(extra), known))
-        chosen = {key: config[key] for key in Options.model_fields if key in config}
-        return validate(Options, chosen | self.literals)
 
-    def _kernel(self, config: dict[str, Any]) -> KernelSpec:
-        if not config.get("kernel"):
-            choices = ", ".join(self.composer.loader.get_group_options("kernel"))
-            raise InputError(f"choose a kernel with kernel=NAME (choices: {choices}), or add --config-dir")
-        key = repr(config["kernel"])
-        if key not in self._kernels:
-            self._kernels[key] = load_kernel(config["kernel"])
-        return self._kernels[key]
-
-    def _notice(self, text: str) -> None:
-        if text not in self._notices:
-            self._notices.add(text)
-            log.warning(text)
+def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """The Python API's keywords, as the command line that repeats them has them."""
+    for name, value in settings.items():
+        key = prefix + name
+        if isinstance(value, Mapping):
+            yield from as_overrides(value, f"{key}.")
+        elif key in _LITERAL_KEYS:
+            yield from [f"{key}={value}"] if value is not None else []
+        elif isinstance(value, range) and len(value) > AHEAD:
+            yield f"{key}=range({value.start},{value.stop},{value.step})"
+        elif isinstance(value, list | tuple | range):
+            items = ",".join(map(_written, value))
+            yield f"{key}=[{items}]" if key in _LIST_KEYS else f"{key}={items}"
+        else:
+            yield f"{key}={_written(value)}"
 
 
-def identity(point: Point) -> str:
-    """Equal for points that do the same, as when a variant does not declare a param that is swept."""
-    return hashlib.sha256(repr((point.job, point.settings, point.device)).encode()).hexdigest()
-
-
-def _settings(config: dict[str, Any]) -> Settings:
-    chosen = {key: config[key] for key in Settings.model_fields if key in config}
-    if isinstance(runner := chosen.get("runner"), dict) and runner.get("name") == "auto":
-        chosen["runner"] = {**runner, "name": automatic_runner()}
-    return validate(Settings, chosen)
+def _written(value: Any) -> str:
+    if isinstance(value, str | Path) and not str(value).isidentifier():
+        return quoted(value)
+    return "null" if value is None else str(value)

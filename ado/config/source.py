@@ -1,9 +1,10 @@
 """Read YAML files for Hydra, with each path anchored at the file that wrote it."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ from ado.system.errors import InputError
 from ado.system.text import read_text
 
 BUILT_IN = (Path(__file__).parent.parent / "conf").resolve()
+
+MOST_DEPTH = 20
+MOST_VALUES = 50_000
 
 _OPEN_KEYS = ("size", "params", "ncu.size")
 
@@ -57,6 +61,22 @@ def anchor(path: str, folder: Path) -> str:
     return os.path.normpath(folder / Path(path.replace("\\", "/")).expanduser())
 
 
+def require_shallow(data: object, what: str) -> None:
+    """Parsing deep brackets, and unfolding aliases of aliases, can take minutes and all memory."""
+    pending = [(data, 0)]
+    for value, depth in pending:
+        if isinstance(value, str):
+            depth = max(
+                accumulate((1 if mark in "[({" else -1 for mark in re.findall(r"[][(){}]", value)), initial=0)
+            )
+        elif isinstance(value, dict | list):
+            pending += [(item, depth + 1) for item in (value.values() if isinstance(value, dict) else value)]
+        if depth > MOST_DEPTH:
+            raise InputError(f"{what} is nested deeper than the limit of {MOST_DEPTH} levels")
+        if len(pending) > MOST_VALUES:
+            raise InputError(f"{what} holds more than the limit of {MOST_VALUES:,} values")
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     return _parse(read_text(path), path)
 
@@ -70,10 +90,13 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
         number = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         problem = "YAML does not allow a tab here; use spaces" if "\t" in lines[number] else error.problem
         raise InputError(f"{path}, line {number + 1}: {problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path} is nested deeper than the limit of {MOST_DEPTH} levels") from None
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not YAML: {str(error).splitlines()[0]}") from None
     if not isinstance(data, dict | None):
         raise InputError(f"{path} must hold `key: value` pairs")
+    require_shallow(data, str(path))
     return data or {}
 
 

@@ -1,19 +1,25 @@
 """Read profilers' files, told apart by content, into runs."""
 
 import importlib
+import logging
+import os
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import cast
 
 from ado.model.reader import Imported, ImportOptions, Reader
-from ado.model.record import AuditRecord, RunRecord
-from ado.results.archive_format import is_archive
-from ado.system.errors import InputError
+from ado.model.record import AuditRecord, Group, RunRecord
+from ado.results.archive import is_archive
+from ado.results.chain import require_same_setting
 from ado.system.text import storable
+from ado.system.errors import InputError, StoreError
 from ado.system.userfile import UserFile
+from ado.tracking.publisher import Publisher
+
+log = logging.getLogger(__name__)
 
 # Modules that follow `Reader`, asked in this order.
 READERS: tuple[str, ...] = (
@@ -34,27 +40,49 @@ def import_files(
     force: bool = False,
 ) -> list[RunRecord]:
     """Log the files' runs, as iterations if an audit is named. A bad file among them means no run at all."""
-    if any(map(is_archive, paths)):
-        from ado.importing.archive import import_archives
+    audit, note = storable(audit), storable(note)
+    if any(is_archive(path) or is_store(path) for path in paths):
+        from ado.importing.stores import import_stores
 
-        return import_archives(paths, audit)
+        return import_stores(list(map(Path, paths)), audit)
     found = read_files(paths, options)
-    # MLflow takes seconds to import, which a refusal should not wait for.
-    from ado.loop.logbook import Logbook
-
     if audit is not None:
         _require_one_chain(found, audit, force)
     found[-1].record.hypothesis = note or found[-1].record.hypothesis
-    logbook = Logbook()
     by_time = sorted(found, key=lambda run: -(run.record.profile.metrics.get("profile.total_us") or 0))
     plotted = {id(run) for run in by_time[:_PLOTTED_RUNS]}
-    name = storable(Path(paths[0]).name) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    grouped = audit is None and len(found) > 1
-    with logbook.group(name, "import") if grouped else nullcontext() as parent_id:
-        return [
-            logbook.add(run.record, run.files, audit, parent_id, force, plots=id(run) in plotted)
-            for run in found
-        ]
+    name = Path(paths[0]).name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    group = Group(kind="import", name=name) if audit is None and len(found) > 1 else None
+    with closing(Publisher()) as publisher, publisher.group(group) if group else nullcontext():
+        there = join_audit(publisher, audit, [run.record for run in found], force) if audit else []
+        for run in found[len(there) :]:
+            run.record.parent_id = group.id if group else None
+            publisher.save(run.record, run.files, plots=bool(audit) or id(run) in plotted)
+    return there + [run.record for run in found[len(there) :]]
+
+
+def is_store(path: Path | str) -> bool:
+    return any(os.path.exists(Path(path, name)) for name in ("mlflow.db", "pending"))  # noqa: PTH110 - any text
+
+
+def join_audit(publisher: Publisher, name: str, records: Sequence[RunRecord], force: bool) -> list[RunRecord]:
+    """Mark them as its next iterations. Returns those that it ends with already, as after an interruption."""
+    audit = AuditRecord(name=name)
+    with suppress(StoreError):
+        audit = publisher.store().find_audit(name) or audit
+    for record in records:
+        if not force:
+            require_same_setting(audit, record)
+    for record in records:
+        record.audit = name
+    ours, theirs = (
+        [(storable([run.kernel, run.variant]), run.hypothesis, run.profile.metrics.values) for run in runs]
+        for runs in (records, audit.iterations)
+    )
+    count = next((count for count in range(len(ours), 0, -1) if theirs[-count:] == ours[:count]), 0)
+    if count:
+        log.warning("audit %s ends with %d of these runs already, which are not added again", name, count)
+    return audit.iterations[len(theirs) - count :]
 
 
 def read_files(paths: Sequence[Path | str], options: ImportOptions) -> list[Imported]:
@@ -73,8 +101,6 @@ def read_records(path: Path | str, kernel: str | None = None) -> list[RunRecord]
 
 
 def _require_one_chain(found: Sequence[Imported], audit: str, force: bool) -> None:
-    from ado.loop.iterations import require_same_setting
-
     for source in dict.fromkeys(run.source for run in found if run.source):
         shapes = dict.fromkeys(
             (run.record.kernel, str(run.record.params)) for run in found if run.source == source
@@ -85,7 +111,7 @@ def _require_one_chain(found: Sequence[Imported], audit: str, force: bool) -> No
                 f"{source} holds {count} kernels or launch shapes ({names}), and an iteration is one run; "
                 "pick it with --kernel or --top 1, or take all launches as one with --sequence"
             )
-    chain = AuditRecord(name=audit, run_id="", iterations=[found[0].record])
+    chain = AuditRecord(name=audit, iterations=[found[0].record])
     for run in [] if force else found[1:]:
         require_same_setting(chain, run.record)
 

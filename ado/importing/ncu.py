@@ -1,7 +1,5 @@
 """Nsight Compute's reports as runs: one for each kernel and launch shape."""
 
-import csv
-import io
 import logging
 import re
 from collections.abc import Iterable, Sequence
@@ -20,6 +18,7 @@ from ado.ncu.profiles import kernel_profile, sequence_profile
 from ado.ncu.reading import is_report, read_report
 from ado.ncu.report import LaunchGroup, Report
 from ado.ncu.roofline import device_of
+from ado.report.tables import to_csv
 from ado.system.userfile import UserFile
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ def runs_of(report: Report, variant: str) -> list[Imported]:
             short_name(kernel.name, _NAME_WIDTH), variant, kernel_profile(kernel, report), kernel
         )
         record.params = _shape(kernel)
-        files = {"ncu/metrics.csv": _csv(("metric", "unit", "value"), kernel.typical.dump)}
+        files = {"ncu/metrics.csv": to_csv(("metric", "unit", "value"), kernel.typical.dump)}
         runs.append(Imported(record, {**files, "ncu/launches.csv": _durations([kernel])}))
     return runs
 
@@ -73,7 +72,7 @@ def _sequence_run(report: Report, variant: str) -> Imported:
             "This is a summary, so each kernel counts once however often it was launched."
         )
     rows = ((kernel.durations_ns[0][0], *row) for kernel in report.kernels for row in kernel.typical.dump)
-    metrics = _csv(("id", "metric", "unit", "value"), rows)
+    metrics = to_csv(("id", "metric", "unit", "value"), rows)
     record = _record(name, variant, profile, longest)
     return Imported(record, {"ncu/metrics.csv": metrics, "ncu/launches.csv": _durations(report.kernels)})
 
@@ -129,12 +128,4 @@ def _durations(kernels: Iterable[LaunchGroup]) -> bytes:
             rows.append(
                 (launch, name, shape.get("grid"), shape.get("block"), nanoseconds and nanoseconds / 1e3)
             )
-    return _csv(("id", "kernel", "grid", "block", "duration_us"), rows)
-
-
-def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
-    return text.getvalue().encode(errors="replace")
+    return to_csv(("id", "kernel", "grid", "block", "duration_us"), rows)

@@ -5,11 +5,12 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ado.importing.files import join_audit
 from ado.importing.ncu import runs_of
-from ado.loop.logbook import Logbook
 from ado.model.kernel_names import short_name
 from ado.model.profile import Finding
 from ado.model.reader import Imported, ImportOptions
@@ -26,6 +27,7 @@ from ado.timeline.nsys_database import read_database, read_symbols
 from ado.timeline.priorities import busy_but_far_from_roofs, choose_targets, rank_actions
 from ado.timeline.run import phases_of, timeline_run
 from ado.timeline.tables import action_rows
+from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -142,12 +144,15 @@ def _conclude(
         record.diagnosis.summary += f" {remark}"
     if actions:
         record.profile.details["tables"][ACTIONS] = action_rows(actions)
-    logbook = Logbook()
-    try:
-        logbook.add(record, timeline.files, plan.audit, force=plan.force)
-    except InputError as error:
-        log.warning("%s; the run is logged outside the audit", error)
-        logbook.add(record, timeline.files)
     children = [run for runs in kernels.values() for run in runs]
-    logged = [logbook.add(run.record, run.files, parent_id=record.run_id or None) for run in children]
-    return Profiled(record, logged, actions)
+    with closing(Publisher()) as publisher:
+        try:
+            if plan.audit:
+                join_audit(publisher, plan.audit, [record], plan.force)
+        except InputError as error:
+            log.warning("%s; the run is logged outside the audit", error)
+        publisher.save(record, timeline.files)
+        for run in children:
+            run.record.parent_id = record.id
+            publisher.save(run.record, run.files)
+    return Profiled(record, [run.record for run in children], actions)

@@ -1,17 +1,19 @@
 """`ado audit`: walk a kernel's variants, led by each diagnosis."""
 
 import logging
+from contextlib import ExitStack, suppress
+from itertools import count
 
 from ado.analysis.strategy import Step, next_step
+from ado.config.points import Point
 from ado.config.request import Request
-from ado.config.schema import Point
-from ado.loop.bench import Bench
-from ado.loop.execute import execute
-from ado.loop.iterations import publish
-from ado.loop.logbook import Logbook
-from ado.model.record import AuditRecord
+from ado.loop.runners import Runners
+from ado.loop.session import Session
+from ado.model.record import AuditRecord, Group
 from ado.report import story
-from ado.system.errors import InputError, unknown
+from ado.results import chain
+from ado.system.errors import InputError, StoreError, unknown
+from ado.system.locks import host_lock
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +27,15 @@ def audit(request: Request) -> list[AuditRecord]:
         )
     if options.audit and len(options.audits) > 1:
         raise InputError("this study makes several audits, so audit= cannot name them")
-    logbook = Logbook(Bench(request.config_dirs), request.command("audit"))
     kernels = [[f"kernel={name}"] for name in options.audits if not request.sets("kernel")] or [[]]
     ladders = [_ladder(request.points(kernel, forced=["variant=all"]), options.variant) for kernel in kernels]
-    for ladder in ladders:
-        logbook.bench.admit(ladder)
-    return [_climb(logbook, ladder) for ladder in ladders]
+    with Session(Runners(request.config_dirs)) as session:
+        for ladder in ladders:
+            session.runners.admit(ladder)
+        audits = [_climb(session, ladder, request.command("audit")) for ladder in ladders]
+    for found, group in audits:
+        found.name, found.run_id = group.name, group.run_id
+    return [found for found, _ in audits]
 
 
 def _ladder(points: list[Point], start: str | None) -> list[Point]:
@@ -55,26 +60,76 @@ def _is_step(point: Point) -> bool:
     return point.job.skip_reason is None and not point.job.spec.variants[point.job.variant].yardstick
 
 
-def _climb(logbook: Logbook, ladder: list[Point]) -> AuditRecord:
-    options = ladder[0].options
-    group = logbook.new_audit(options.audit, ladder[0].job.kernel)
-    log.info("audit %s", group.name)
-    with logbook.closing(group):
-        untried = {point.job.variant: point for point in ladder if _is_step(point)}
-        step = Step(next(iter(untried.values())).job, "The starting point.")
-        record = logbook.store.audit(group.name)
-        while step.job is not None:
-            if record.iterations:
+def _climb(session: Session, ladder: list[Point], command: str) -> tuple[AuditRecord, Group]:
+    options, steps = ladder[0].options, list(filter(_is_step, ladder))
+    last = [point for point in ladder if not _is_step(point)]
+    session.runners.expect(steps + last)
+    with ExitStack() as stack:
+        # Until the store has the name, or another command could take it too.
+        with host_lock(f"audit names of store {session.publisher.location.key}"):
+            group, audit = _open(session, ladder[0], command)
+            stack.enter_context(session.publisher.group(group))
+            session.publisher.wait()
+        log.info("audit %s", group.name)
+        audit.name = group.name
+        audit.others = [run for run in audit.others if run.status != "killed"]
+        done = {run.content_key for run in audit.runs}
+        todo = [p for p in steps + last if not done or session.prepare(p).record.content_key not in done]
+        untried = {point.job.variant: point for point in todo if _is_step(point)}
+        last = [point for point in todo if not _is_step(point)]
+        while True:
+            step = next_step(audit.best, [point.job for point in untried.values()], options.all)
+            if not audit.iterations:
+                step = Step(steps[0].job, "The starting point.")
+            if step.job is None:
+                break
+            if audit.iterations:
                 log.info("next, %s. %s", step.job.variant, step.reason)
-            run = execute(logbook, untried.pop(step.job.variant), audit=record, reason=step.reason).record
-            if run.comparison:
-                log.info("%s %s. %s", run.variant, run.decision, story.verdict(run.comparison))
-            record = logbook.store.audit(group.name)
-            step = next_step(record.best, [point.job for point in untried.values()], options.all)
-        for point in ladder:
-            if not _is_step(point):
-                execute(logbook, point, audit=record)
-        record = logbook.store.audit(group.name)
-        record.stop_reason = step.reason
-        publish(logbook.store, record)
-    return record
+            point = untried.pop(step.job.variant)
+            session.runners.expect([point, *untried.values(), *last])
+            _iterate(session, audit, point, step.reason)
+        session.runners.expect(last)
+        for point in last:
+            _iterate(session, audit, point, None)
+        group.stop_reason = audit.stop_reason = step.reason
+    return audit, group
+
+
+def _iterate(session: Session, audit: AuditRecord, point: Point, reason: str | None) -> None:
+    result = session.prepare(point)
+    run = result.record
+    run.audit, run.audit_id, run.reason = audit.name, audit.run_id or audit.uid, reason
+    if not point.options.force:
+        chain.require_same_setting(audit, run)
+    with session.measured(result):
+        session.append(audit, result)
+    if run.comparison:
+        log.info("%s %s. %s", run.variant, run.decision, story.verdict(run.comparison))
+
+
+def _open(session: Session, first: Point, command: str) -> tuple[Group, AuditRecord]:
+    """A new audit. With `resume=true`, the one of that name, or else the last that this command began."""
+    name, kernel, key = first.options.audit, first.job.kernel, session.publisher.location.key
+    groups = None
+    with suppress(StoreError):
+        groups = session.publisher.store().groups("audit")
+    taken = {group.name: group for group in groups or ()}
+
+    def is_taken(name: str) -> bool:
+        return name in taken if groups is not None else bool(chain.remembered(key, name).iterations)
+
+    if first.options.resume and name is None:
+        begun = (group.name for group in taken.values() if group.command == command)
+        name = next((name for name in begun if name.rpartition("-")[0] == kernel), None)
+    name = name or next(free for number in count(1) if not is_taken(free := f"{kernel}-{number}"))
+    if not is_taken(name):
+        group = Group(kind="audit", name=name, command=command)
+        return group, AuditRecord(name=name, uid=group.uid, command=command)
+    if not first.options.resume:
+        raise InputError(
+            f"audit {name} exists; choose another name, continue it with resume=true, "
+            "or add to it with `ado run audit=NAME`"
+        )
+    if name not in taken:
+        session.publisher.store()  # raises why it cannot be read
+    return taken[name].model_copy(update={"stop_reason": None}), session.audit(name)

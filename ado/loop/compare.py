@@ -1,36 +1,35 @@
 """`ado compare`: two stored runs or report files, or two files of runs, pair by pair."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from ado.analysis.gate import Pair
-from ado.loop.logbook import Logbook
-from ado.loop.rematch import judge
-from ado.model.record import Comparison, RunRecord
-from ado.report import story
+from ado.loop.session import Session
+from ado.model.record import RunRecord
 from ado.results import baseline
 from ado.system.errors import AdoError, InputError
 from ado.system.units import format_size
 from ado.system.userfile import UserFile
+from ado.tracking.publisher import existing_store
+from ado.tracking.store import Store
+
+ReadReport = Callable[[Path, str | None], list[RunRecord]]  # a profiler's file, and the kernel wanted of it
 
 _WORST_FIRST = ("slower", "inconclusive", "same", "faster")
 
 
 def compare(
-    before: str, after: str, force: bool = False, rounds: int | None = None, kernel: str | None = None
-) -> tuple[RunRecord, RunRecord, Comparison]:
-    """Of several pairs, the worst."""
-    pair = worst(compare_all(before, after, force, rounds, kernel))
-    return pair.before, pair.after, pair.comparison
-
-
-def compare_all(
-    before: str, after: str, force: bool = False, rounds: int | None = None, kernel: str | None = None
+    before: str,
+    after: str,
+    read_report: ReadReport,
+    force: bool = False,
+    rounds: int | None = None,
+    kernel: str | None = None,
 ) -> list[Pair]:
-    logbook = Logbook()
-    old, new = (find_runs(logbook, reference, kernel) for reference in (before, after))
+    old, new = map(partial(_find_runs, cache(existing_store), read_report, kernel), (before, after))
     if len(old) == len(new) == 1:
         matched = [(old[0], new[0])]
     elif not _is_file(after):
@@ -42,37 +41,38 @@ def compare_all(
         # A run that is new has nothing to be slower than, but it can be wrong.
         paired = {id(run) for _, run in matched}
         matched += [(_missing(run, before), run) for run in new if run.is_failure and id(run) not in paired]
-    return [
-        Pair(first, second, judge(first, second, logbook.bench, force, rounds)) for first, second in matched
-    ]
+    with Session() as session:
+        return [Pair(first, second, session.judge(first, second, force, rounds)) for first, second in matched]
 
 
 def worst(pairs: Sequence[Pair]) -> Pair:
     return min(pairs, key=lambda pair: (not pair.faults, _WORST_FIRST.index(pair.comparison.verdict)))
 
 
-def update_baseline(path: str, reference: str, kernel: str | None = None) -> list[RunRecord]:
-    runs = find_runs(Logbook(), reference, kernel)
+def update_baseline(
+    path: str, reference: str, read_report: ReadReport, kernel: str | None
+) -> list[RunRecord]:
+    runs = _find_runs(existing_store, read_report, kernel, reference)
     baseline.write(Path(path), runs)
     return [run for run in runs if run.status == "ok"]
 
 
-def find_runs(logbook: Logbook, reference: str, kernel: str | None = None) -> list[RunRecord]:
+def _find_runs(
+    store: Callable[[], Store], read_report: ReadReport, kernel: str | None, reference: str
+) -> list[RunRecord]:
     """A run id or its prefix, AUDIT:N, a report, or a file of ado's runs. Only the last can give several."""
     if not _is_file(reference):
         if reference.endswith(".json"):
             raise InputError(
                 f"there is no file {reference}; `ado compare FILE RUN --update` writes a baseline"
             )
-        return [logbook.existing_store().run(reference)]
+        return [store().run(reference)]
     if baseline.recognises(file := UserFile(reference)):
         runs = [run for run in baseline.read(file) if kernel is None or kernel in run.kernel]
         if not runs:
             raise file.error(f"no run is of a kernel named {kernel}")
-        return [_whole(logbook, run) for run in runs]
-    from ado.importing.files import read_records
-
-    records = read_records(Path(reference), kernel=kernel)
+        return [_whole(store, run) for run in runs]
+    records = read_report(Path(reference), kernel)
     if len(records) > 1:
         names = ", ".join(dict.fromkeys(record.kernel[:60] for record in records[:8]))
         raise InputError(
@@ -85,11 +85,11 @@ def _is_file(reference: str) -> bool:
     return os.path.isfile(reference)  # noqa: PTH113 - Path raises on text that is too long for a name
 
 
-def _whole(logbook: Logbook, run: RunRecord) -> RunRecord:
+def _whole(store: Callable[[], Store], run: RunRecord) -> RunRecord:
     """The store has the samples and diagnosis that printed JSON lacks. If they disagree, the file wins."""
-    if run.run_id and not logbook.is_empty:
+    if run.run_id:
         with suppress(AdoError):
-            stored = logbook.store.run(run.run_id)
+            stored = store().run(run.run_id)
             if (stored.status, stored.profile.metrics.values) == (run.status, run.profile.metrics.values):
                 return stored
     return run
@@ -115,4 +115,4 @@ def _missing(run: RunRecord, where: str) -> RunRecord:
 
 
 def _refuse_unmatched(run: RunRecord, where: str) -> RunRecord:
-    raise InputError(f"{where} has no run of {story.title(run)} {format_size(run.size | run.params)}")
+    raise InputError(f"{where} has no run of {run.title} {format_size(run.size | run.params)}")

@@ -1,36 +1,105 @@
-"""`ado history`: the audits in the store, or one audit's iterations."""
+"""Stored audits as a list, a page or an archive. Nothing here runs a kernel."""
 
+import logging
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from ado.loop.logbook import Logbook
-from ado.model.record import AuditRecord
+from ado.model.record import AuditRecord, RunRecord
+from ado.results.archive import write_archive
+from ado.results.folder import RECORD
+from ado.system.cache import output_file
+from ado.system.errors import DamagedRun, InputError, StoreError
+from ado.tracking.client import DELETED
+from ado.tracking.location import locate
+from ado.tracking.publish import describe_audit, summary
+from ado.tracking.publisher import existing_store, is_absent
+from ado.tracking.store import AUDIT_ID, KIND, Store, group_of, tagged
+
+log = logging.getLogger(__name__)
 
 
 def list_audits() -> list[dict[str, Any]]:
-    """Newest first, from the parent runs alone."""
-    logbook = Logbook()
-    if logbook.is_empty:
+    """Newest first, from the parent runs alone, unless runs were deleted or restored since."""
+    if is_absent(locate()):
         return []
-    listed = []
-    for run in logbook.store.audits():
-        tags = run.data.tags
+    store, listed = existing_store(), []
+    deleted = [
+        run.data.tags[AUDIT_ID] for run in store.client.search(f"tags.`{AUDIT_ID}` != ''", view=DELETED)
+    ]
+    for run in store.client.search(tagged(KIND, "audit")):
+        group = group_of(run)
+        told = {name.removeprefix("ado."): value for name, value in run.data.tags.items()}
+        if int(told.get("deleted", 0)) != deleted.count(group.run_id):
+            told |= summary(audit := store.members(group))
+            with suppress(StoreError):
+                describe_audit(store, audit)
         listed.append(
             {
-                "audit": tags["ado.name"],
-                "run_id": run.info.run_id,
-                "started": datetime.fromtimestamp(run.info.start_time / 1e3, UTC).isoformat(
-                    timespec="seconds"
-                ),
-                **{name: tags.get(f"ado.{name}") for name in ("kernel", "runner", "device")},
-                "iterations": int(tags.get("ado.iterations", 0)),
-                **{name: tags.get(f"ado.{name}") for name in ("best", "best_run_id", "best_time")},
-                "speedup": float(tags["ado.total_speedup"]) if tags.get("ado.total_speedup") else None,
-                "stop_reason": tags.get("ado.stop_reason") or None,
+                "audit": group.name,
+                "run_id": group.run_id,
+                "started": datetime.fromtimestamp(group.started, UTC).isoformat(timespec="seconds"),
+                **{name: told.get(name) or None for name in ("kernel", "runner", "device")},
+                "iterations": int(told.get("iterations", 0)),
+                **{name: told.get(name) or None for name in ("best", "best_run_id", "best_time")},
+                "speedup": float(told.get("total_speedup") or 0) or None,
+                "stop_reason": group.stop_reason,
             }
         )
     return listed
 
 
 def read_audit(name: str) -> AuditRecord:
-    return Logbook().existing_store().audit(name)
+    return existing_store().audit(name)
+
+
+def whole(audit: AuditRecord) -> AuditRecord:
+    for gap in audit.gaps:
+        if gap.damage:
+            raise DamagedRun(f"{gap.damage}; to go on without that run, delete it in MLflow")
+    return audit
+
+
+def report(name: str, output: Path | None = None) -> Path:
+    from ado.report.page import Evidence, audit_page
+
+    store = existing_store()
+    if not (audit := whole(store.audit(name))).iterations:
+        raise InputError(f"audit {name} has no iterations")
+    evidence = {}
+    for run in audit.iterations:
+        checked = store.check(run)
+        evidence[run.run_id] = Evidence.of(checked.files, checked.damage)
+        for artifact, what in checked.damage.items():
+            log.warning("%s of run %s was %s, and the page says so", artifact, run.run_id[:8], what)
+    with output_file(path := _output_path(output, name, ".html")) as draft:
+        draft.write_bytes(audit_page(audit, evidence))
+    return path
+
+
+def export(name: str, output: Path | None = None) -> Path:
+    store = existing_store()
+    if not (audit := whole(store.audit(name))).runs:
+        raise InputError(f"audit {name} has no runs")
+    write_archive(
+        path := _output_path(output, name, ".ado.zip"), audit, (intact_files(store, r) for r in audit.runs)
+    )
+    return path
+
+
+def intact_files(store: Store, run: RunRecord) -> dict[str, bytes]:
+    """What may travel: new hashes would hide the damage."""
+    checked = store.check(run)
+    if RECORD in checked.damage:
+        raise DamagedRun(f"the {RECORD} of run {run.run_id} was altered, so it is not passed on")
+    for artifact, what in checked.damage.items():
+        log.warning("%s of run %s was %s, and is left out", artifact, run.run_id[:8], what)
+    return checked.files
+
+
+def _output_path(wanted: Path | None, audit: str, suffix: str) -> Path:
+    """An audit's name can be any text, so only its plain characters name a file."""
+    name = (re.sub(r"[^\w.-]+", "-", audit)[:60].strip(".-") or "audit") + suffix
+    return Path(name) if wanted is None else wanted / name if wanted.is_dir() else wanted

@@ -5,27 +5,26 @@ import logging
 import platform
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+
+import yaml
 
 from ado.analysis import reproduction
 from ado.analysis.reproduction import Check
-from ado.config.schema import Point
-from ado.loop.execute import execute
-from ado.loop.logbook import Logbook
-from ado.loop.rematch import judge
-from ado.loop.restore import restore_point
+from ado.config.points import Point, restore_point
+from ado.loop.history import whole
+from ado.loop.session import Session
 from ado.measure.timed import TimedRunner
-from ado.model.record import RunRecord
-from ado.report import story
-from ado.report.diff import CONFIG, SOURCES
+from ado.model.record import Group, RunRecord
+from ado.results.folder import RECORD, digest, inside
+from ado.results.snapshot import CONFIG, SOURCES
 from ado.system.errors import AdoError, InputError, VariantError
-from ado.tracking import integrity, layout
-from ado.tracking.location import StoreError
-from ado.tracking.store import Store
+from ado.tracking.publisher import existing_store
+from ado.tracking.store import Checked, Store
 
 log = logging.getLogger(__name__)
 
@@ -70,26 +69,29 @@ class Reproduction:
 
 def verify(reference: str) -> list[Reproduction]:
     """Check the hashes, and execute nothing."""
-    store = Logbook().existing_store()
-    return [Reproduction(run, integrity.check(store, run).damage) for run in _find(store, reference)[1]]
+    store = existing_store()
+    return [Reproduction(run, store.check(run).damage) for run in _find(store, reference)[1]]
 
 
 def reproduce(reference: str, inputs: Sequence[Path] = ()) -> list[Reproduction]:
     """`inputs` are folders that hold input files which were too large to store."""
-    logbook = Logbook(command=shlex.join(["ado", "reproduce", reference]))
-    audit, originals = _find(logbook.existing_store(), reference)
-    with tempfile.TemporaryDirectory(prefix="ado-reproduce-") as folder:
-        plans = [_plan(logbook, run, Path(folder, str(n)), inputs) for n, run in enumerate(originals)]
+    audit, originals = _find(store := existing_store(), reference)
+    with tempfile.TemporaryDirectory(prefix="ado-reproduce-") as folder, Session() as session:
+        plans = [_plan(session, run, store.check(run), Path(folder, run.run_id), inputs) for run in originals]
         results = [result for result, _ in plans]
         if all(point is None for _, point in plans):
             if any(result.damage for result in results):
                 return results
             raise InputError(f"{reference} cannot be run again: {results[0].not_run}")
         log.warning("this executes the code that is stored with %s, with your rights", reference)
-        with logbook.group(f"reproduce {audit}", "reproduce") if audit else nullcontext() as parent:
+        session.runners.expect([point for _, point in plans if point])
+        parent = Group(
+            kind="reproduce", name=f"reproduce {audit}", command=shlex.join(["ado", "reproduce", reference])
+        )
+        with session.publisher.group(parent) if audit else nullcontext():
             for result, point in plans:
                 if point:
-                    _repeat(logbook, result, point, parent, results)
+                    _repeat(session, result, point, parent.id if audit else None, results)
     return results
 
 
@@ -97,29 +99,57 @@ def _find(store: Store, reference: str) -> tuple[str | None, list[RunRecord]]:
     """An audit's name, if it is one, and the runs."""
     if (audit := store.find_audit(reference)) is None:
         return None, [store.run(reference)]
-    if not (runs := audit.iterations + [run for run in audit.others if run.status == "ok"]):
+    if not (runs := whole(audit).iterations + [run for run in audit.others if run.status == "ok"]):
         raise InputError(f"audit {audit.name} has no runs")
     return audit.name, runs
 
 
 def _plan(
-    logbook: Logbook, original: RunRecord, root: Path, inputs: Sequence[Path]
+    session: Session, original: RunRecord, checked: Checked, root: Path, inputs: Sequence[Path]
 ) -> tuple[Reproduction, Point | None]:
-    checked = integrity.check(logbook.store, original)
     result = Reproduction(original, checked.damage)
     try:
-        if any(path in (layout.RECORD, CONFIG) or path.startswith(SOURCES) for path in checked.damage):
+        if any(path in (RECORD, CONFIG) or path.startswith(SOURCES) for path in checked.damage):
             raise InputError("its record, config or sources are not what was logged")
         if CONFIG not in checked.files:
             raise InputError(_without_code(original))
         # A GPU's index means nothing on another machine.
         same_host = original.environment.host == platform.node()
-        point = restore_point(checked.files, root, inputs, gpu=None if same_host else 0)
-        logbook.bench.admit([point])
+        point = _restore(checked.files, root, inputs, gpu=None if same_host else 0)
+        session.runners.admit([point])
     except AdoError as error:
         result.not_run = str(error)
         return result, None
     return result, point
+
+
+def _restore(files: Mapping[str, bytes], root: Path, inputs: Sequence[Path], gpu: int | None) -> Point:
+    """Lay a run's sources out under `root` again, and rebuild the point that they belong to."""
+    try:
+        config = yaml.safe_load(files[CONFIG])
+        for name, expected in config["files"].items():
+            (target := inside(root, name)).parent.mkdir(parents=True, exist_ok=True)
+            if SOURCES + name in files:
+                target.write_bytes(files[SOURCES + name])
+            else:
+                target.symlink_to(_find_input(name, expected, inputs))
+        config["runner"] |= {} if gpu is None else {"gpu": gpu}
+        return restore_point(config, root)
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        raise InputError(f"its {CONFIG} is not one that ado wrote") from None
+    except OSError as error:
+        raise InputError(f"cannot restore {error.filename}: {error.strerror}") from None
+
+
+def _find_input(name: str, expected: str, folders: Sequence[Path]) -> Path:
+    for place in (
+        folder / part for folder in (*folders, Path()) for part in (name, PurePosixPath(name).name)
+    ):
+        if place.is_file() and digest(place) == expected:
+            return place.resolve()
+    raise InputError(
+        f"{name} was too large to store; give its folder with --inputs (its SHA-256 starts {expected[:12]})"
+    )
 
 
 def _without_code(run: RunRecord) -> str:
@@ -129,31 +159,29 @@ def _without_code(run: RunRecord) -> str:
 
 
 def _repeat(
-    logbook: Logbook, result: Reproduction, point: Point, parent: str | None, peers: list[Reproduction]
+    session: Session, result: Reproduction, point: Point, parent: str | None, peers: list[Reproduction]
 ) -> None:
-    then = result.original
-    now = result.run = execute(logbook, point, parent).record
-    checks: list[Check | None] = [reproduction.check_status(then, now)]
-    if then.status == now.status == "ok":
-        checks += [reproduction.check_counters(then, now), reproduction.check_model(then, now)]
-        checks.append(_check_time(logbook, then, now, point))
-        base = next((peer.run for peer in peers if peer.original.run_id == then.baseline_run_id), None)
-        # A step that was never decided made no claim that could fail.
-        if base and then.comparison and then.comparison.verdict != "inconclusive":
-            step = judge(base, now, logbook.bench, force=True)
-            checks.append(reproduction.check_step(then.comparison, step))
-    result.checks = [check for check in checks if check]
-    now.reproduces, now.hypothesis = then.run_id, then.hypothesis
-    told = "; ".join(f"{check.subject} {check.outcome}" for check in result.checks)
-    now.reason = f"A reproduction of {story.title(then)[:100]}, run {then.run_id[:8]}: {told}."
-    files = {"reproduction.json": json.dumps(result.to_json(), indent=1).encode()}
-    if logbook.add(now, files, parent_id=parent, plots=False).run_id:
-        with suppress(StoreError):
-            logbook.store.client.log(now.run_id, {"ado.reproduction": result.outcome})
+    then, prepared = result.original, session.prepare(point, parent)
+    prepared.record.reproduces, prepared.record.hypothesis = then.run_id, then.hypothesis
+    with session.measured(prepared) as now:
+        checks: list[Check | None] = [reproduction.check_status(then, now)]
+        if then.status == now.status == "ok":
+            checks += [reproduction.check_counters(then, now), reproduction.check_model(then, now)]
+            checks.append(_check_time(session, then, now, point))
+            base = next((peer.run for peer in peers if peer.original.run_id == then.baseline_run_id), None)
+            # A step that was never decided made no claim that could fail.
+            if base and then.comparison and then.comparison.verdict != "inconclusive":
+                checks.append(reproduction.check_step(then.comparison, session.judge(base, now, force=True)))
+        result.run, result.checks = now, [check for check in checks if check]
+        told = "; ".join(f"{check.subject} {check.outcome}" for check in result.checks)
+        now.reason = f"A reproduction of {then.title[:100]}, run {then.run_id[:8]}: {told}."
+        now.reproduction = result.outcome
+        session.publisher.wait()  # for its id
+        prepared.files["reproduction.json"] = json.dumps(result.to_json(), indent=1).encode()
 
 
-def _check_time(logbook: Logbook, then: RunRecord, now: RunRecord, point: Point) -> Check | None:
-    runner, more = logbook.bench.runner(point), list[list[float]]()
+def _check_time(session: Session, then: RunRecord, now: RunRecord, point: Point) -> Check | None:
+    runner, more = session.runner(point), list[list[float]]()
     check = reproduction.check_time(then, now)
     for _ in range(_MORE_LOOKS if then.device == now.device else 0):
         if check is None or check.outcome == "held" or not isinstance(runner, TimedRunner):

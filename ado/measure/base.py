@@ -22,6 +22,7 @@ class Runner(ABC):
     """Lives in the main process, and does everything that could crash or hang in a worker."""
 
     target: ClassVar[Target]
+    times_the_host: ClassVar[bool] = False  # so other work on this machine must wait while it measures
 
     def __init__(self, settings: Settings, device: Device | None, catalog: Sequence[Device]) -> None:
         """`device` is the user's choice, if any, and `catalog` holds every device config."""

@@ -22,10 +22,13 @@ def automatic_runner() -> RunnerName:
     return "cuda" if has_nvidia_device() else "emulator"
 
 
-def make_runner(settings: Settings, device: Device | None, catalog: Sequence[Device]) -> Runner:
-    name = settings.runner.name
+def runner_class(name: RunnerName) -> type[Runner]:
     if name != "cpu" and sys.platform != "linux":
         raise InputError(f"the {name} runner needs NVRTC, which ado installs only on Linux; use runner=cpu")
     module, _, class_name = _RUNNERS[name].partition(":")
-    runner: Runner = getattr(importlib.import_module(module), class_name)(settings, device, catalog)
-    return runner
+    found: type[Runner] = getattr(importlib.import_module(module), class_name)
+    return found
+
+
+def make_runner(settings: Settings, device: Device | None, catalog: Sequence[Device]) -> Runner:
+    return runner_class(settings.runner.name)(settings, device, catalog)

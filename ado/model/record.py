@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import uuid
 from typing import Any, Literal
 
 from pydantic import Field
@@ -15,6 +16,8 @@ FORMAT_VERSION = 1
 Status = Literal["ok", "wrong", "failed", "timeout", "killed", "skipped"]
 Decision = Literal["baseline", "kept", "rejected", "undecided"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
+
+RUN_LINKS = ("previous_run_id", "baseline_run_id", "reproduces")
 
 _PUBLIC_FIELDS = (
     "run_id", "kernel", "variant", "runner", "device", "size", "params", "status", "error",
@@ -62,10 +65,25 @@ class Environment(Stored):
     git: dict[str, Value] = {}
 
 
-class RunRecord(Stored):
+class Entry(Stored):
+    """What becomes one run in MLflow. A link to another entry holds that one's `id`."""
+
     format: int = FORMAT_VERSION
-    run_id: str = ""  # empty until it is logged
+    run_id: str = ""  # MLflow's, so empty until it is published
+    uid: str = Field(default_factory=lambda: uuid.uuid4().hex)  # the same in every store that it reaches
+    revision: int = 0  # counts its saves, so that an older one never replaces a newer
     started: float = Field(default_factory=time.time)  # seconds since 1970
+    status: Status = "ok"
+    parent_id: str | None = None  # where it is not the audit
+    audit: str | None = None
+    audit_id: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.run_id or self.uid
+
+
+class RunRecord(Entry):
     kernel: str
     variant: str
     runner: str  # or the profiler that wrote an imported file
@@ -75,11 +93,10 @@ class RunRecord(Stored):
     dtypes: dict[str, str] = {}
     cache: str | None = None
     seed: int | None = None
-    status: Status = "ok"
     error: str | None = None
     reproduces: str | None = None  # the run that this one repeats
+    reproduction: str | None = None  # and whether that one held
     yardstick: bool = False
-    audit: str | None = None
     iteration: int | None = None
     previous_run_id: str | None = None
     baseline_run_id: str | None = None
@@ -99,6 +116,16 @@ class RunRecord(Stored):
         return self.variant if self.iteration is None else f"{self.iteration} {self.variant}"
 
     @property
+    def title(self) -> str:
+        return self.kernel if self.variant in ("", self.kernel) else f"{self.kernel}/{self.variant}"
+
+    @property
+    def coordinates(self) -> dict[str, Value]:
+        """Its sizes and params, by the keys that override them."""
+        sizes: dict[str, Value] = {f"size.{name}": value for name, value in self.size.items()}
+        return sizes | {f"params.{name}": value for name, value in self.params.items()}
+
+    @property
     def is_failure(self) -> bool:
         return self.status not in ("ok", "skipped")
 
@@ -106,7 +133,7 @@ class RunRecord(Stored):
         """The public form, as `--json` prints it."""
         return {
             **{name: getattr(self, name) for name in _PUBLIC_FIELDS},
-            "run_id": self.run_id or None,
+            **({} if self.run_id else dict.fromkeys(("run_id", *RUN_LINKS))),
             "metrics": self.profile.metrics.values,
             "origins": self.profile.metrics.origins,
             "bound": self.diagnosis.bound,
@@ -130,24 +157,38 @@ class RunRecord(Stored):
         }
 
 
-class Group(Stored):
+class Group(Entry):
     """A parent run."""
 
     kind: str  # audit, sweep, or another command's name
     name: str
-    key: str  # what finds it again: a hash of an audit's name, or of a sweep's overrides
-    run_id: str = ""
-    parent_id: str | None = None
+    key: str | None = None  # what finds a sweep again: a hash of its overrides
     command: str | None = None
+    stop_reason: str | None = None
+    note: str = ""  # Markdown
+
+
+class Gap(Stored):
+    """A run that an audit had, and that is deleted or cannot be read."""
+
+    iteration: int | None
+    decision: str | None
+    damage: str | None = None
 
 
 class AuditRecord(Stored):
     name: str
-    run_id: str
+    run_id: str = ""
+    uid: str = ""
     command: str | None = None
     iterations: list[RunRecord] = []
-    others: list[RunRecord] = []  # yardsticks and skipped variants
+    others: list[RunRecord] = []  # yardsticks, and skipped and killed runs
+    gaps: list[Gap] = []
     stop_reason: str | None = None
+
+    @property
+    def runs(self) -> list[RunRecord]:
+        return self.iterations + self.others
 
     @property
     def best(self) -> RunRecord | None:

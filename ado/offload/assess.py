@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ado.loop.logbook import Logbook
+from ado.loop.session import Session
 from ado.model.reader import Imported
-from ado.model.record import RunRecord
+from ado.model.record import Group, RunRecord
 from ado.offload.candidates import Assessed, add_crossing, assess_all, ranking_run
 from ado.offload.config import load_offload
 from ado.offload.facts import Facts
@@ -60,33 +60,44 @@ def offload(
     name = storable(source.name).split(".")[0]
     shares, recorded = _record(command, config.thread) if command else (None, None)
     shares = read_shares(UserFile(profile), config.thread) if profile else shares
-    try:
-        assessed = assess_all(facts, shares, files.get("perf stat"))
-    except InputError:
-        # A recording took as long as the program, so a fault in the config must not lose it.
-        if shares and recorded:
-            run = _profile_run(shares, name, recorded, [])
-            log.warning("the recording is kept in run %s", Logbook().add(run.record, run.files).run_id)
-        raise
-    profiles = [_profile_run(shares, name, recorded, assessed)] if shares else []
-    if "perf stat" in files and not assessed:
-        profiles += [Imported(perf_run(run, name)) for run in read_perf_stat(UserFile(files["perf stat"]))]
+    outcome, parent = Assessment(), Group(kind="offload", name=f"offload {name}")
+    with Session(facts.runners) as session:
 
-    logbook, outcome = Logbook(facts.bench), Assessment()
-    with logbook.group(f"offload {name}", "offload") as parent:
-        outcome.profiles = [logbook.add(run.record, run.files, parent_id=parent) for run in profiles]
-        swept = {one.name: run_sweep(one.sweep, logbook, parent) for one in assessed if one.sweep}
-        if swept:
-            # A run that beat the CPU's roofs has had them measured again.
+        def save(run: Imported, parent_id: str | None = parent.uid) -> RunRecord:
+            run.record.parent_id = parent_id
+            session.publisher.save(run.record, run.files)
+            return run.record
+
+        try:
             assessed = assess_all(facts, shares, files.get("perf stat"))
-        outcome.candidates, outcome.points = assessed, [run for runs in swept.values() for run in runs]
-        for one in assessed:
-            if one.sweep:
-                add_crossing(one, crossing_of(one.sweep, swept[one.name], one.estimate, facts.device))
-            logbook.add(one.run.record, one.run.files, parent_id=parent)
-        if assessed:
-            given = {"candidates.yaml": files["config"]} if "config" in files else {}
-            outcome.ranking = logbook.add(ranking_run(name, assessed, facts, shares), given, parent_id=parent)
+        except InputError:
+            # A recording took as long as the program, so a fault in the config must not lose it.
+            if shares and recorded:
+                kept = save(_profile_run(shares, name, recorded, []), None)
+                session.publisher.wait()
+                log.warning("the recording is kept in run %s", kept.run_id)
+            raise
+        profiles = [_profile_run(shares, name, recorded, assessed)] if shares else []
+        if "perf stat" in files and not assessed:
+            profiles += [
+                Imported(perf_run(run, name)) for run in read_perf_stat(UserFile(files["perf stat"]))
+            ]
+        with session.publisher.group(parent):
+            outcome.profiles = list(map(save, profiles))
+            swept = {one.name: run_sweep(one.sweep, session, parent.uid) for one in assessed if one.sweep}
+            if swept:
+                # A run that beat the CPU's roofs has had them measured again.
+                assessed = assess_all(facts, shares, files.get("perf stat"))
+            outcome.candidates, outcome.points = assessed, [run for runs in swept.values() for run in runs]
+            for one in assessed:
+                if one.sweep:
+                    add_crossing(one, crossing_of(one.sweep, swept[one.name], one.estimate, facts.device))
+                save(one.run)
+            if assessed:
+                given: dict[str, bytes | Path] = (
+                    {"candidates.yaml": files["config"]} if "config" in files else {}
+                )
+                outcome.ranking = save(Imported(ranking_run(name, assessed, facts, shares), given))
     return outcome
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ado.config.devices import load_device
+from ado.config.points import Point
 from ado.config.request import Request
-from ado.config.schema import Point
 from ado.hardware.device import Device
-from ado.loop.bench import Bench
+from ado.loop.runners import Runners
 from ado.model.metrics import Origin
 from ado.offload.config import Candidate, OffloadConfig
 from ado.offload.estimate import Hardware, Processor
@@ -27,7 +27,7 @@ _BATCHES = (1024, 2048)
 class Facts:
     def __init__(self, config: OffloadConfig, overrides: Sequence[str], config_dirs: Sequence[Path]) -> None:
         self.config = config
-        self.bench = Bench(config_dirs)
+        self.runners = Runners(config_dirs)
         self.notes: list[str] = []  # where the hardware's figures come from
         self._overrides = overrides
 
@@ -50,7 +50,7 @@ class Facts:
             for text in self._overrides
             if "runner" not in text.split("=")[0] or on_cpu == (_THREADS in text)
         ]
-        points = Request(own, self.bench.config_dirs, multirun=True).points()
+        points = Request(own, self.runners.config_dirs, multirun=True).points()
         if not on_cpu and points[0].job.target == "cpu":
             raise InputError("runner= picks the GPU's side of a validation, so it is cuda, emulator or auto")
         return points
@@ -107,11 +107,11 @@ class Facts:
         validated = [(one, one.validation) for one in self.config.candidates.values() if one.validation]
         if validated:
             candidate, validation = validated[0]
-            device = self.bench.runner(
+            device = self.runners.of(
                 self.points(candidate, validation.gpu, validation.batches, False)[0]
             ).device
         else:
-            device = load_device(self.config.device or DEFAULT_DEVICE, self.bench.config_dirs)
+            device = load_device(self.config.device or DEFAULT_DEVICE, self.runners.config_dirs)
         hint = "" if self.config.device else "; device= picks another"
         self.notes.append(f"GPU figures that the config leaves out are those of {device.title}{hint}.")
         return device

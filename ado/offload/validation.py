@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from ado.config.schema import Point
+from ado.config.points import Point
 from ado.hardware.device import Device
-from ado.loop.execute import execute
-from ado.loop.logbook import Logbook
+from ado.loop.session import Session
 from ado.model.record import RunRecord
 from ado.offload.config import Candidate, Validation
 from ado.offload.estimate import BatchTimes, Crossing, Projection
@@ -30,7 +29,7 @@ def plan_sweep(facts: Facts, candidate: Candidate, validation: Validation) -> Sw
     for points in (cpu, gpu):
         if all(point.job.skip_reason for point in points):
             raise InputError(f"the validation cannot run: {points[0].job.skip_reason}")
-        facts.bench.admit(points)
+        facts.runners.admit(points)
     # A GPU's gain over slow CPU code is a false one, so the kernel's libraries compete too.
     for name, variant in cpu[0].job.spec.variants.items():
         if variant.yardstick and variant.cpu and name != validation.cpu:
@@ -38,11 +37,11 @@ def plan_sweep(facts: Facts, candidate: Candidate, validation: Validation) -> Sw
     return Sweep(batches, cpu, gpu)
 
 
-def run_sweep(sweep: Sweep, logbook: Logbook, parent: str) -> list[RunRecord]:
+def run_sweep(sweep: Sweep, session: Session, parent: str) -> list[RunRecord]:
     points = [*sweep.cpu, *sweep.gpu]
     return [
-        execute(logbook, point, parent, progress=f"[{number}/{len(points)}]").record
-        for number, point in enumerate(points, 1)
+        session.execute(session.prepare(point, parent), f"[{number}/{len(points)}]").record
+        for number, point in enumerate(session.runners.ahead_of(points), 1)
     ]
 
 

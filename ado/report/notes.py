@@ -1,7 +1,8 @@
 """The notes that MLflow's UI shows at the top of a run."""
 
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -37,11 +38,21 @@ class Links:
         runs, experiments = (quote(json.dumps(ids)) for ids in (list(run_ids), [self.experiment_id]))
         return f"#/compare-runs?runs={runs}&experiments={experiments}"
 
+    def adopt(self, note: str, resolve: Callable[[str], str | None]) -> str:
+        """A note that was written for another store, or for none, with its links led into this one."""
 
-def run_note(run: RunRecord, links: Links, audit_id: str | None) -> str:
-    what = " ".join(filter(None, (story.title(run)[:200], format_size(run.params), story.setting(run))))
-    result = tables.describe_time(run) if run.status == "ok" else f"{run.status}: {run.error}"
-    parts = [f"{escape(what)}: **{escape(result[:1000])}**", _navigation(run, links, audit_id)]
+        def relink(found: re.Match[str]) -> str:
+            label, address, theirs = found.groups()
+            ours = resolve(theirs) or theirs
+            return (f"[{ours[:8]}" if label else "") + f"]({address}{ours}"
+
+        note = re.sub(r"\]\(#/experiments/\w+/", f"](#/experiments/{self.experiment_id}/", note)
+        return re.sub(r"(\[[0-9a-f]{8})?\]\(([^)]*?[/=])([0-9a-f]{32})", relink, note)
+
+
+def run_note(run: RunRecord, links: Links) -> str:
+    what = " ".join(filter(None, (run.title[:200], format_size(run.params), story.setting(run))))
+    parts = [f"{escape(what)}: **{escape(tables.outcome(run)[:1000])}**", _navigation(run, links)]
     parts += [f"**{name}** {escape(text[:1500])}" for name, text in _story(run) if text]
     parts += _images(run.run_id, sorted(run.artifacts, key=lambda path: path != "roofline.png"), links)
     if run.comparison:
@@ -82,7 +93,9 @@ def audit_note(audit: AuditRecord, pictures: Iterable[str], links: Links) -> str
     return _fit(parts)
 
 
-def sweep_note(run_id: str, runs: Sequence[RunRecord], pictures: Iterable[str], links: Links) -> str:
+def sweep_note(run_id: str, runs: Sequence[RunRecord], pictures: Iterable[str]) -> str:
+    """For `Links.adopt`, since there may be no store yet."""
+    links = Links("0")
     good = sum(run.status == "ok" for run in runs)
     parts = [f"{len(runs)} runs, {good} ok. [The whole ranking]({links.artifact(run_id, 'ranking.csv')})"]
     parts += _images(run_id, pictures, links)
@@ -105,11 +118,11 @@ def _story(run: RunRecord) -> list[tuple[str, str | None]]:
     return told
 
 
-def _navigation(run: RunRecord, links: Links, audit_id: str | None) -> str:
+def _navigation(run: RunRecord, links: Links) -> str:
     targets = {}
-    if audit_id:
+    if run.audit_id:
         place = "Audit" if run.iteration is None else f"Iteration {run.iteration} of"
-        targets[f"{place} {escape(run.audit or '')}"] = links.run(audit_id)
+        targets[f"{place} {escape(run.audit or '')}"] = links.run(run.audit_id)
     if run.previous_run_id:
         targets["previous iteration"] = links.run(run.previous_run_id)
     if run.baseline_run_id:

@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ado.model.record import AuditRecord
 from ado.report import story, tables
-from ado.report.diff import CONFIG
-from ado.report.roofline import roofline_png
+from ado.report.roofline import audit_png
+from ado.results.snapshot import CONFIG
 from ado.system.units import format_size
 
 _MOST_DIFF_LINES = 1500
@@ -45,14 +45,11 @@ def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
     )
     environment.filters |= {"png": _data_uri, "diff_lines": _diff_lines, "sizes": format_size, "day": _day}
     environment.tests["figure"] = lambda cell: bool(re.match(r"-?\d|$", cell))
-    best = audit.best
-    path = [run for run in audit.iterations if run is not best]
-    path += [run for run in audit.others if run.yardstick] + ([best] if best else [])
     page = environment.get_template("audit.html.j2").render(
         audit=audit,
         evidence={run.run_id: evidence.get(run.run_id, Evidence()) for run in audit.iterations},
         numbers={run.run_id: run.iteration for run in audit.iterations},
-        roofline=roofline_png(path, f"Audit {audit.name}"),
+        roofline=audit_png(audit),
         commands=_commands(audit),
         environments=_environments(audit),
         story=story,
@@ -62,13 +59,14 @@ def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
 
 
 def _commands(audit: AuditRecord) -> list[tuple[str, str]]:
-    name = shlex.quote(audit.name)
+    end_of_flags = ["--"] * audit.name.startswith("-")
+    name = shlex.join([*end_of_flags, audit.name])
     commands = [("The command that began it", audit.command)] if audit.command else []
     if any(CONFIG in run.artifacts for run in audit.iterations):
         commands.append(("Run it again from the store, which executes its code", f"ado reproduce {name}"))
     if (best := audit.best) and best.decision == "kept":
         sides = [f"{audit.name}:{run.iteration}" for run in audit.iterations if run.decision == "baseline"]
-        command = shlex.join(["ado", "compare", *sides[:1], f"{audit.name}:{best.iteration}"])
+        command = shlex.join(["ado", "compare", *end_of_flags, *sides[:1], f"{audit.name}:{best.iteration}"])
         commands.append(("Set the best against the baseline", command))
     return [*commands, ("Write an archive for another store", f"ado export {name}")]
 

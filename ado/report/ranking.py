@@ -12,11 +12,12 @@ def rankings(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:
     """Runs whose times can be compared, fastest first. Those that are not ok come last."""
     groups: dict[str, list[RunRecord]] = {}
     for run in runs:
-        groups.setdefault(_setting(run), []).append(run)
-    return {
-        title: sorted(group, key=lambda run: time.value if (time := time_of(run)) else float("inf"))
-        for title, group in groups.items()
-    }
+        groups.setdefault(setting(run), []).append(run)
+    return {title: sorted(group, key=rank) for title, group in groups.items()}
+
+
+def rank(run: RunRecord) -> float:
+    return time.value if (time := time_of(run)) else float("inf")
 
 
 def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list[Table]:
@@ -29,7 +30,9 @@ def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list
         times = [time_of(run) for run in group]
         behind = [format_speedup(time.value / times[0].value) if time and times[0] else "" for time in times]
         table = runs_table(title, group, {"time over best": behind, **_metric_columns(group, metrics)})
-        tables.append(table.led_by("rank", [str(rank) if time else "" for rank, time in enumerate(times, 1)]))
+        tables.append(
+            table.led_by("rank", [str(place) if time else "" for place, time in enumerate(times, 1)])
+        )
     return tables
 
 
@@ -38,7 +41,7 @@ def _sizes_table(runs: Sequence[RunRecord], metrics: Sequence[str]) -> Table:
     first = runs[0]
     fixed = {name: n for name, n in first.size.items() if all(run.size.get(name) == n for run in runs)}
     resident = ["yes" * any(found.id == "cache_resident" for found in run.diagnosis.findings) for run in runs]
-    title = _setting(first.model_copy(update={"size": fixed}))
+    title = setting(first.model_copy(update={"size": fixed}))
     table = runs_table(title, runs, {**_metric_columns(runs, metrics), "cache-resident": resident})
     return table.led_by(
         "size", [format_size({k: v for k, v in r.size.items() if k not in fixed}) for r in runs]
@@ -52,6 +55,6 @@ def _metric_columns(runs: Sequence[RunRecord], names: Sequence[str]) -> dict[str
     return columns
 
 
-def _setting(run: RunRecord) -> str:
+def setting(run: RunRecord) -> str:
     what = " ".join(filter(None, (run.kernel, format_size(run.size))))
     return f"{what} on {run.device} ({run.runner}, {run.cache} caches)"

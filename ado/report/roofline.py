@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ado.analysis.roofline import Placement, bytes_of, flops_of, memory_level, place
 from ado.model.profile import Roofs
-from ado.model.record import RunRecord
+from ado.model.record import AuditRecord, RunRecord
 from ado.model.vocabulary import metric
 from ado.report import story
 from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
@@ -23,6 +23,12 @@ _MOST_POINTS = 14
 _MOST_ROOFS = 5
 _USUAL_ROOFS = ("fp64", "fp32", "tensor_tf32", "tensor_fp16")
 _LINE_HEIGHT = 0.052  # of a label, as a share of the axes
+
+
+def audit_png(audit: AuditRecord) -> bytes | None:
+    best = audit.best
+    path = [run for run in audit.runs if run is not best and (run.decision or run.yardstick)]
+    return roofline_png([*path, *filter(None, [best])], f"Audit {audit.name}")
 
 
 def roofline_png(path: Sequence[RunRecord], title: str | None = None) -> bytes | None:
@@ -41,7 +47,7 @@ def roofline_png(path: Sequence[RunRecord], title: str | None = None) -> bytes |
     else:
         axes.set_position((0.24, 0.16, 0.72, 0.71))
         _draw_bandwidth(axes, placed, roofs)
-    figure.text(0.02, 0.955, shorten(title or story.title(run), 80), size=12, weight="bold")
+    figure.text(0.02, 0.955, shorten(title or run.title, 80), size=12, weight="bold")
     figure.text(0.02, 0.918, shorten(story.setting(run), 105), size=9.5)
     readings = {
         "Time": run.profile.metrics.time(),

@@ -2,7 +2,7 @@
 
 from ado.model.profile import Finding
 from ado.model.record import AuditRecord, Comparison, RunRecord
-from ado.report.tables import describe_time, total_speedup
+from ado.report.tables import describe_time, time_of, total_speedups
 from ado.system.units import format_size, format_speedup
 
 TOP_FINDINGS = 3
@@ -11,10 +11,6 @@ TOP_FINDINGS = 3
 def setting(run: RunRecord) -> str:
     caches = f", {run.cache} caches" if run.cache else ""
     return " ".join(filter(None, (format_size(run.size), f"on {run.device} ({run.runner}{caches})")))
-
-
-def title(run: RunRecord) -> str:
-    return run.kernel if run.variant in ("", run.kernel) else f"{run.kernel}/{run.variant}"
 
 
 def verdict(comparison: Comparison) -> str:
@@ -50,15 +46,22 @@ def audit_summary(audit: AuditRecord) -> list[str]:
     if best is None:
         return ["No iteration has been right yet."]
     text = f"Best: {best.variant} (iteration {best.iteration}), {describe_time(best)}"
-    if best.decision != "baseline" and (gain := total_speedup(audit, best)):
+    if best.decision != "baseline" and (gain := total_speedups(audit).get(best.uid)):
         text += f", {format_speedup(gain)} over the baseline"
     lines = [text + "."]
     # Each yardstick is set against the best variant of its own precision.
     for yardstick in (run for run in audit.others if run.yardstick and run.status == "ok"):
         peers = [run for run in audit.iterations if run.profile.precision == yardstick.profile.precision]
         peers = [run for run in peers if run.decision != "rejected"] or peers
-        gains = [(gain, run.variant) for run in peers if (gain := total_speedup(audit, run))]
-        if gains and (theirs := total_speedup(audit, yardstick)):
-            ours, name = max(gains)
-            lines.append(f"{name} runs at {format_speedup(ours / theirs)} the speed of {yardstick.variant}.")
+        theirs = time_of(yardstick)
+        times = [
+            (t.value, run.variant)
+            for run in peers
+            if (t := time_of(run)) and theirs and t.name == theirs.name
+        ]
+        if theirs and times:
+            ours, name = min(times)
+            lines.append(
+                f"{name} runs at {format_speedup(theirs.value / ours)} the speed of {yardstick.variant}."
+            )
     return lines

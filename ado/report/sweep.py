@@ -48,8 +48,7 @@ def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] 
 
 def _coordinates(run: RunRecord) -> dict[str, object]:
     named = {key: getattr(run, key) for key in ("kernel", "variant", "runner", "device", "cache")}
-    sizes = {f"size.{name}": value for name, value in run.size.items()}
-    return named | sizes | {f"params.{name}": value for name, value in run.params.items()}
+    return named | run.coordinates
 
 
 def _varied(runs: Sequence[RunRecord]) -> dict[str, set[object]]:

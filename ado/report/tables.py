@@ -1,6 +1,9 @@
 """Tables as plain text, which the terminal, the notes and the pages each render in their own way."""
 
-from collections.abc import Callable, Mapping, Sequence
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -12,6 +15,12 @@ from ado.model.vocabulary import MODEL_PREFIX
 from ado.system.text import shorten
 from ado.system.units import format_metric, format_size, format_speedup, format_time
 
+RUN_COLUMNS = (
+    "run_id", "kernel", "variant", "runner", "device", "cache", "status", "error", "audit", "iteration",
+    "previous_run_id", "baseline_run_id", "decision", "hypothesis", "reason",
+)  # fmt: skip
+
+_FORMULA = re.compile(r"[\t\r]|\s*([=@]|[-+](?![\d.,]+(e[-+]?\d+)?$))")
 # What is worth a look first, in this order. The rest is in --json and in MLflow.
 _HEADLINE = (
     "time.p50_us", "time.p90_us", "time.p99_us", "time.cv", "time.samples", "time.wall_us",
@@ -139,22 +148,63 @@ def runs_table(
 
 def audit_table(audit: AuditRecord) -> Table:
     runs = audit.iterations + [run for run in audit.others if run.yardstick and run.status == "ok"]
-    outcome: dict[str, list[str]] = {
+    totals = total_speedups(audit)
+    judged: dict[str, list[str]] = {
         "step": [format_speedup(c.speedup) if (c := run.comparison) and c.speedup else "" for run in runs],
-        "total": [format_speedup(gain) if (gain := total_speedup(audit, run)) else "" for run in runs],
+        "total": [format_speedup(gain) if (gain := totals.get(run.uid)) else "" for run in runs],
         "decision": [run.decision or "yardstick" for run in runs],
     }
     # Where one file is edited again and again, only the notes tell the rows apart.
     is_one_variant = len(audit.iterations) > 1 and len({run.variant for run in audit.iterations}) == 1
-    table = runs_table("", runs, outcome, with_notes=is_one_variant)
+    table = runs_table("", runs, judged, with_notes=is_one_variant)
     return table.led_by("#", ["" if run.iteration is None else str(run.iteration) for run in runs])
 
 
-def total_speedup(audit: AuditRecord, run: RunRecord) -> float | None:
-    """Over the audit's baseline, from the runs' own times."""
-    first = next((time_of(other) for other in audit.iterations if other.decision == "baseline"), None)
-    time = time_of(run)
-    return first.value / time.value if first and time and time.name == first.name else None
+def total_speedups(audit: AuditRecord) -> dict[str, float]:
+    """Over the baseline, by uid: the product of the steps that led to a run, so that the two agree.
+
+    A yardstick has no step, so there it comes from the runs' own times.
+    """
+    first = next((time_of(run) for run in audit.iterations if run.decision == "baseline"), None)
+    totals: dict[str, float] = {}
+    for run in audit.runs:
+        step, time = run.comparison and run.comparison.speedup, time_of(run)
+        if step and run.baseline_run_id in totals:
+            totals[run.uid] = totals[run.id] = totals[run.baseline_run_id] * step
+        elif first and time and time.name == first.name:
+            totals[run.uid] = totals[run.id] = first.value / time.value
+    return totals
+
+
+def run_rows(runs: Sequence[RunRecord]) -> list[dict[str, object]]:
+    """For a DataFrame or a CSV file."""
+    return [
+        {
+            **{name: getattr(run, name) for name in RUN_COLUMNS},
+            "speedup": run.comparison.speedup if run.comparison else None,
+            "bound": run.diagnosis.bound,
+            "findings": [finding.id for finding in run.diagnosis.findings],
+            **run.coordinates,
+            **run.profile.metrics.values,
+        }
+        for run in runs
+    ]
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: object) -> object:
+        cell = " ".join(cell) if isinstance(cell, list) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in (header, *rows))
+    return text.getvalue().encode(errors="replace")
+
+
+def outcome(run: RunRecord) -> str:
+    return describe_time(run) if run.status == "ok" else f"{run.status}: {run.error}"
 
 
 def describe_time(run: RunRecord) -> str:

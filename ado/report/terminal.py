@@ -13,13 +13,15 @@ from rich.text import Text
 
 from ado.model.record import AuditRecord, Comparison, RunRecord
 from ado.report import ranking, story, tables
-from ado.report.columns import WIDEST, fit_columns
 from ado.system.text import shorten, visible
 from ado.system.units import format_size
 
 # Wide where there is no terminal, so that a log keeps its rows whole.
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 
+_WIDEST = 70
+_NARROWEST_WRAP = 24  # holds any finding's name
+_GAP = 2
 _STYLES = {
     **dict.fromkeys(("kept", "faster", "ok"), "green"),
     **dict.fromkeys(("rejected", "slower", "wrong", "failed", "timeout", "killed"), "red"),
@@ -50,7 +52,7 @@ def show_table(table: tables.Table) -> None:
         max(map(cell_len, [*heading.split("\n"), *(row[index] for row in table.rows)]))
         for index, heading in enumerate(headings)
     ]
-    for part in fit_columns(widths, console.width):
+    for part in _fit_columns(widths, console.width):
         view = rich.table.Table(
             box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
         )
@@ -65,7 +67,7 @@ def show_table(table: tables.Table) -> None:
 
 
 def show_run(run: RunRecord) -> None:
-    say(" ".join(filter(None, (_cut(story.title(run)), format_size(run.params), story.setting(run)))), "bold")
+    say(" ".join(filter(None, (_cut(run.title), format_size(run.params), story.setting(run)))), "bold")
     if run.status != "ok":
         say(f"{run.status}: {run.error}", _STYLES.get(run.status, ""))
     for table in (tables.metrics_table(run), *tables.detail_tables(run)):
@@ -145,8 +147,11 @@ def show_audit(audit: AuditRecord) -> None:
             steps.setdefault(told, []).append(_cut(run.label))
     for told, labels in steps.items():
         say(f"{', '.join(labels)}: {told}")
-    _show_warnings(audit.iterations + audit.others)
-    _show_problems(audit.iterations + audit.others)
+    _show_warnings(audit.runs)
+    _show_problems(audit.runs)
+    for gap in audit.gaps:
+        if gap.damage or gap.iteration is not None:
+            say(gap.damage or f"Iteration {gap.iteration} ({gap.decision}) is deleted.", "yellow")
     say()
     for line in story.audit_summary(audit):
         say(line, "bold")
@@ -184,4 +189,24 @@ def _show_problems(runs: Sequence[RunRecord]) -> None:
 
 
 def _cut(text: str) -> str:
-    return shorten(text, 2 * WIDEST)
+    return shorten(text, 2 * _WIDEST)
+
+
+def _fit_columns(widths: Sequence[int], room: int) -> list[dict[int, int]]:
+    """A table's parts, each as widths by column, so that no number or short word is broken.
+
+    Long texts wrap first. If that is not enough, the table goes on below, under its first column again.
+    """
+    caps = range(_WIDEST, _NARROWEST_WRAP, -1)
+    cap = next((cap for cap in caps if _span([min(width, cap) for width in widths]) <= room), _NARROWEST_WRAP)
+    first, *others = (min(width, cap) for width in widths)
+    parts = [{0: first}]
+    for index, width in enumerate(others, start=1):
+        if len(parts[-1]) > 1 and _span([*parts[-1].values(), width]) > room:
+            parts.append({0: first})
+        parts[-1][index] = width
+    return parts
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + _GAP * (len(widths) - 1)

@@ -1,1 +1,1 @@
-"""A run outside the store: its sources, hashes, archive and baseline."""
+"""A run outside the store: its folder, sources, place in an audit, archive and baseline."""

@@ -10,13 +10,12 @@ from typing import Any, Literal
 from pydantic import Field, FiniteFloat, PositiveFloat
 
 from ado.analysis.gate import GUARDED
-from ado.config.validation import validate
 from ado.model.base import Stored
 from ado.model.expr import Value
 from ado.model.metrics import TIME_METRICS, Origin
 from ado.model.record import RunRecord, Status
-from ado.report import story
-from ado.system.cache import write_atomically
+from ado.model.validation import validate
+from ado.system.cache import output_file
 from ado.system.errors import InputError
 from ado.system.userfile import UserFile
 
@@ -73,18 +72,15 @@ def write(path: Path, runs: Sequence[RunRecord]) -> None:
     """Without ids, dates or hosts, so that the file changes only when a result or its code does."""
     for run in runs:
         if run.is_failure:
-            raise InputError(f"{story.title(run)} has the status {run.status}, so it cannot be a baseline")
+            raise InputError(f"{run.title} has the status {run.status}, so it cannot be a baseline")
     if not (entries := [_entry(run) for run in runs if run.status == "ok"]):
         raise InputError("every run was skipped, so there is nothing to keep as a baseline")
     # Swapped arguments would otherwise destroy a profiler's report.
     if path.is_file() and path.stat().st_size and not recognises(UserFile(path)):
         raise InputError(f"{path} is not a baseline, so --update leaves it alone")
     text = json.dumps({"ado_baseline": FORMAT, "runs": entries}, indent=1) + "\n"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, text.encode())
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    with output_file(path) as draft:
+        draft.write_text(text)
 
 
 def _entry(run: RunRecord) -> dict[str, Any]:

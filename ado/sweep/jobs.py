@@ -1,20 +1,13 @@
-"""What a launcher's job does, in its own process and perhaps on another machine.
+"""What a launcher's job does, in its own process and perhaps on another machine."""
 
-Orders and answers are files in the sweep's folder. A launcher returns either every job's value or none,
-and one job that dies must not cost the others' results.
-"""
-
-import logging
 import os
-import pickle
 import platform
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import cycle
 from pathlib import Path
@@ -22,32 +15,32 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from omegaconf import DictConfig
 
-from ado.config.request import Request
-from ado.config.schema import Point
-from ado.loop.bench import Bench, Result
-from ado.loop.execute import execute
-from ado.loop.logbook import Logbook
-from ado.model.record import AuditRecord, RunRecord
-from ado.sweep.winners import inspect
-from ado.system.cache import write_atomically
+from ado.config.compose import to_data
+from ado.config.points import Planner, Point
+from ado.loop.runners import Runners
+from ado.loop.session import Result, Session
+from ado.measure.registry import runner_class
+from ado.model.record import RunRecord
+from ado.results.folder import RunFolder, read_folder
 from ado.system.errors import AdoError
 from ado.system.locks import host_lock
+from ado.system.text import log_to_stderr
+from ado.tracking.publisher import Publisher
 
-Order = list[str] | Result  # a point's overrides, or a winner to profile
+NUMBER = "ado_job"  # the key that tells a job which one it is
+NO_ANSWER = "its job ended without a result; resume=true runs it again"
+
+_runners: list[Runners] = []  # of this process, which may run many jobs
+_last_gpu = 0
 
 
-@dataclass(frozen=True)
-class Mailbox:
-    folder: Path
-    number: int
+def thread_limits() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.endswith(("_NUM_THREADS", "M_THREADS"))}
 
-    def put(self, kind: str, content: object) -> None:
-        write_atomically(self.folder / f"{self.number}.{kind}", pickle.dumps(content))
 
-    def get(self, kind: str) -> object | None:
-        """The folder is private to its user, so these pickles are ado's own."""
-        path = self.folder / f"{self.number}.{kind}"
-        return pickle.loads(path.read_bytes()) if path.exists() else None
+def close_runners() -> None:
+    while _runners:
+        _runners.pop().close()
 
 
 @dataclass(frozen=True)
@@ -55,47 +48,65 @@ class Task:
     """The function that Hydra calls in each job."""
 
     folder: Path
-    parent: str
     config_dirs: list[Path]
+    literals: dict[str, str]
     pick_gpu: bool
-    driver: int | None  # the command's process, where jobs run beside it
-    thread_limits: dict[str, str]
+    parent_pid: int | None  # the command's process, where jobs are its children
+    thread_limits: dict[str, str] = field(default_factory=thread_limits)
 
     def __call__(self, config: DictConfig) -> None:
-        mailbox = Mailbox(self.folder, config.ado_job)
-        if self.driver != os.getpid():
+        if self.parent_pid != os.getpid():
             self._settle_in()
+        _runners[:] = _runners or [Runners(self.config_dirs)]
+        data = to_data(config)
+        path = self.folder / str(data.pop(NUMBER))
+        order = read_folder(path).record
+        assert isinstance(order, RunRecord)
         try:
-            mailbox.put("answer", self._work(mailbox))
+            # Planned here, because `runner=auto` depends on the machine.
+            with self._place(Planner(self.literals).points(data)[0]) as point:
+                self._work(point, order, path)
         except AdoError as error:
-            mailbox.put("answer", error)
+            if order.status == "ok":
+                order.profile.warnings.append(f"No counters: {error}.")
+            else:
+                order.status, order.error = "failed", str(error)
+            RunFolder(order.model_copy(update={"run_id": ""})).write(path)
         except KeyboardInterrupt:
             # Slurm ends this job alone, and submitit would wait for a result that never comes.
-            if self.driver:
+            if self.parent_pid:
                 raise
+        finally:
+            if self.parent_pid is None:
+                close_runners()
 
-    def _work(self, mailbox: Mailbox) -> Result:
-        logbook = _JobLogbook(Bench(self.config_dirs), mailbox)
-        order = mailbox.get("order")
-        if isinstance(order, Result):
-            with self._place(order.point) as order.point:
-                inspect(logbook, order, self.parent)
-            return order
-        assert isinstance(order, list)
-        # Slurm starts a preempted job again, from the beginning.
-        if isinstance(earlier := mailbox.get("begun"), RunRecord):
-            close_lost(logbook, earlier, self.parent, "its job was preempted, and started again")
-        # Planned here, because `runner=auto` depends on the machine.
-        ((_, point),) = Request(order, self.config_dirs).addressed(order)
-        with self._place(point) as point:
-            logbook.bench.admit([point])
-            return execute(logbook, point, self.parent, progress=f"[{mailbox.number + 1}]")
+    def _work(self, point: Point, order: RunRecord, path: Path) -> None:
+        """The order is a run that has not begun, one that was cut off, or a winner without counters."""
+        with closing(Publisher(catches_up=False)) as publisher:
+            session = Session(_runners[0], publisher)
+            session.runners.admit([point])
+            session.runners.expect([point], in_sweep=order.status != "ok")
+            result = session.prepare(point, order.parent_id)
+            if order.status == "ok":
+                session.inspect(result := Result(point, order, result.snapshot))
+                publisher.save(order, result.files)
+            else:
+                if order.revision:
+                    publisher.save(
+                        order.model_copy(update={"error": "its job was preempted, and started again"})
+                    )
+                update = {"status": "killed", "error": NO_ANSWER, "revision": 1}
+                RunFolder(result.record.model_copy(update=update)).write(path)
+                result = session.execute(result, f"[{int(path.name) + 1}]")
+            RunFolder(result.record.model_copy(update={"run_id": ""}), result.files).write(path)
+        if publisher.is_done:
+            RunFolder(result.record).write(path)
 
     @contextmanager
     def _place(self, point: Point) -> Iterator[Point]:
         runner = point.settings.runner
         with ExitStack() as held:
-            if runner.name == "cpu":
+            if runner_class(runner.name).times_the_host:
                 # The runner locks only its timing, which another job's compiling and plotting would disturb.
                 held.enter_context(host_lock("turn on the CPU"))
             elif runner.name == "cuda" and self.pick_gpu:
@@ -106,44 +117,18 @@ class Task:
         _log_to_stderr()
         # submitit ignores SIGTERM, which is how Slurm cancels a job or ends its time.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if self.driver:
+        if self.parent_pid:
             # joblib shares the cores out among its workers, which would change what is measured.
             for name in thread_limits():
                 del os.environ[name]
             os.environ.update(self.thread_limits)
-            _end_with(self.driver)
-
-
-class _JobLogbook(Logbook):
-    """Tells the command which run is open, so that it can close the run if this job dies."""
-
-    def __init__(self, bench: Bench, mailbox: Mailbox) -> None:
-        super().__init__(bench)
-        self.mailbox = mailbox
-
-    def begin(
-        self, record: RunRecord, parent_id: str | None = None, audit: AuditRecord | None = None
-    ) -> None:
-        super().begin(record, parent_id, audit)
-        self.mailbox.put("begun", record)
-
-
-def close_lost(logbook: Logbook, record: RunRecord, parent: str, why: str) -> RunRecord:
-    """Log the run of a job that gave no answer. If the job got as far as logging it, that stands."""
-    with suppress(AdoError):
-        if record.run_id and "ado.status" in logbook.store.tags(record.run_id):
-            return logbook.store.run(record.run_id)
-    record.status, record.error = "killed", why
-    return logbook.add(record, parent_id=parent)
-
-
-def thread_limits() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.endswith(("_NUM_THREADS", "M_THREADS"))}
+            _end_with(self.parent_pid)
 
 
 @contextmanager
 def free_gpu(folder: Path) -> Iterator[int]:
-    """Hold a visible GPU that no other job of this sweep has."""
+    """Hold a visible GPU that no other job of this sweep has: if possible, the one with our warm worker."""
+    global _last_gpu
     from ado.measure.cuda.query import list_gpus
 
     gpus = list_gpus()
@@ -151,39 +136,33 @@ def free_gpu(folder: Path) -> Iterator[int]:
     if len(gpus) == 1:
         yield 0
         return
-    for gpu in cycle(gpus):
+    for gpu in cycle(sorted(gpus, key=lambda gpu: gpu.index != _last_gpu)):
         lock = FileLock(folder / f"{platform.node()}-{gpu.pci_bus_id}.lock")
         try:
             lock.acquire(timeout=0.05)
         except Timeout:
             continue
         try:
-            yield gpu.index
+            yield (_last_gpu := gpu.index)
         finally:
             lock.release()
         return
 
 
 @cache
-def _log_to_stderr() -> None:
-    logger, handler = logging.getLogger("ado"), logging.StreamHandler(sys.stderr)
-    handler.addFilter(_printable)
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-
-
-def _printable(entry: logging.LogRecord) -> bool:
-    entry.msg, entry.args = "".join(c if c.isprintable() else repr(c)[1:-1] for c in entry.getMessage()), ()
-    return True
+def _log_to_stderr() -> ExitStack:
+    """For the rest of the process."""
+    stack = ExitStack()
+    stack.enter_context(log_to_stderr())
+    return stack
 
 
 @cache
-def _end_with(driver: int) -> None:
+def _end_with(parent_pid: int) -> None:
     """joblib's workers would otherwise outlive a command that was killed."""
 
     def watch() -> None:
-        while os.getppid() == driver:
+        while os.getppid() == parent_pid:
             time.sleep(0.2)
         os._exit(1)
 

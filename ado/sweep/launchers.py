@@ -1,36 +1,117 @@
-"""What ado adds around Hydra's joblib and submitit launchers: resources, failures and a clean end."""
+"""Run a sweep's points through Hydra's joblib or submitit launcher, with resources and a clean end."""
 
+import copy
 import logging
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from omegaconf import DictConfig
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
 
+from ado.config.compose import quoted
+from ado.config.points import Point
 from ado.config.request import Request
-from ado.config.schema import Point
+from ado.loop.session import Result, Session, new_record
+from ado.results.folder import RunFolder, read_folder
+from ado.sweep import jobs
 from ado.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_BATCH = 500  # points that are composed and launched at once, unless the sweeper's config says otherwise
 
-class Backend(Protocol):
-    driver: int | None  # this process, where jobs are its children
 
-    def launching(self) -> AbstractContextManager[None]:
-        """Around one batch. On the way out no job of it runs, and one that died has raised nothing."""
+def hydra_setup(request: Request) -> tuple[HydraContext, DictConfig]:
+    config = copy.deepcopy(request.master)
+    return HydraContext(request.composer.loader, Callbacks(config)), config
 
-    def close(self) -> dict[str, bytes]:
-        """Returns the logs of the jobs, by artifact path."""
+
+class Launcher:
+    """Each job finds a run folder under its number, leaves its result there, and publishes it too.
+
+    A launcher returns either every job's value or none, and one job that dies must not cost the others'.
+    """
+
+    def __init__(
+        self, session: Session, request: Request, parent: RunFolder, probes: Sequence[Point], stack: ExitStack
+    ) -> None:
+        # The jobs need their parent, so a store that is down stops the sweep before it has cost anything.
+        location = session.publisher.store().location
+        context, config = hydra_setup(request)
+        self._publisher, self._parent_id, self._count = session.publisher, parent.record.run_id, 0
+        self._batch = max(config.hydra.sweeper.get("max_batch_size") or 0, 0) or _BATCH
+        self._folder = stack.enter_context(_sweep_folder(location.folder, config))
+        config.hydra.sweep.dir = str(self._folder)
+        config.hydra.overrides.hydra = [f"hydra.sweep.dir={quoted(self._folder)}", "hydra.sweep.subdir=."]
+        self._backend: Joblib | Slurm
+        if request.launcher == "slurm":
+            self._backend = Slurm(config.hydra.launcher, request, probes, self._folder)
+            if location.database:
+                log.warning("SQLite is unsafe across nodes; set MLFLOW_TRACKING_URI to a tracking server")
+        else:
+            self._backend = Joblib(config.hydra.launcher, probes)
+        stack.callback(lambda: parent.files.update(self._backend.close()))
+        stack.callback(jobs.close_runners)
+        task = jobs.Task(
+            self._folder,
+            request.config_dirs,
+            request.literals,
+            not request.sets("runner.gpu"),
+            self._backend.parent_pid,
+        )
+        self._launcher = Plugins.instance().instantiate_launcher(context, task, config)
+
+    def measure(self, points: Iterable[Point]) -> Iterator[Result]:
+        rest = iter(points)
+        while batch := [
+            Result(point, new_record(point, point.device)) for point in islice(rest, self._batch)
+        ]:
+            for result in batch:
+                record = result.record
+                record.parent_id, record.status, record.error = self._parent_id, "killed", jobs.NO_ANSWER
+            self._launch(batch)
+            yield from batch
+
+    def inspect(self, winners: Sequence[Result]) -> None:
+        if winners:
+            self._launch(winners)
+
+    def _launch(self, results: Sequence[Result]) -> None:
+        numbered = dict(enumerate(results, self._count))
+        self._count += len(results)
+        orders = []
+        for number, result in numbered.items():
+            RunFolder(result.record).write(self._folder / str(number))
+            own = [o for o in result.point.overrides if not o.lstrip("+~").startswith("hydra")]
+            orders.append([*own, f"variant={quoted(result.point.job.variant)}", f"+{jobs.NUMBER}={number}"])
+        log.info("launching %d job%s", len(orders), "s" * (len(orders) > 1))
+        is_complete = False
+        try:
+            with self._backend.launching():
+                for returned in self._launcher.launch(orders, min(numbered)):
+                    _ = returned.return_value  # raises what the job did not expect
+            is_complete = True
+        finally:
+            for number, result in numbered.items():
+                answer = read_folder(self._folder / str(number))
+                vars(result.record).update(vars(answer.record))
+                # A job leaves the run's id only once the store has all of it.
+                if not answer.record.run_id and (is_complete or answer.record.revision):
+                    self._publisher.save(result.record, answer.files)
 
 
 class Joblib:
     def __init__(self, launcher: DictConfig, points: Sequence[Point]) -> None:
-        self.driver: int | None = os.getpid()
+        self.parent_pid: int | None = os.getpid()
         runners = {point.settings.runner.name for point in points}
         if launcher.n_jobs == 0:
             raise InputError("hydra.launcher.n_jobs must not be 0")
@@ -43,6 +124,7 @@ class Joblib:
 
     @contextmanager
     def launching(self) -> Iterator[None]:
+        """Around one batch. On the way out no job of it runs, and one that died has raised nothing."""
         from joblib.externals.loky import BrokenProcessPool
 
         try:
@@ -62,7 +144,7 @@ class Slurm:
     def __init__(self, launcher: DictConfig, request: Request, points: Sequence[Point], folder: Path) -> None:
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise InputError("sbatch and srun are not on PATH; run this on a login node of the cluster")
-        self.driver: int | None = None
+        self.parent_pid: int | None = None
         self.folder = folder / "slurm"
         self._ended: set[str] = set()
         launcher.submitit_folder = str(self.folder / "%j")
@@ -96,6 +178,7 @@ class Slurm:
             self._ended |= {job.job_id for job in self._open_jobs()}
 
     def close(self) -> dict[str, bytes]:
+        """Returns the jobs' logs, by artifact path."""
         logs = {}
         for path in sorted(self.folder.glob("*/*_log.*")):
             with suppress(OSError):
@@ -108,3 +191,24 @@ class Slurm:
 
         ids = {path.parent.name for path in self.folder.glob("*/*_submitted.pkl")} - self._ended
         return [SlurmJob(self.folder / "%j", job_id) for job_id in sorted(ids) if job_id[0].isdigit()]
+
+
+@contextmanager
+def _sweep_folder(store: Path, config: DictConfig) -> Iterator[Path]:
+    """In the store's folder, or in `hydra.sweep.dir` if that was set. It is gone when the sweep ends."""
+    written: Any = OmegaConf.to_container(config.hydra.sweep)
+    is_set = not written["dir"].startswith("multirun/${now:")
+    base = Path(config.hydra.sweep.dir).absolute() if is_set else store / "sweeps"
+    made = [folder for folder in (base, *base.parents) if not folder.exists()]
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix="sweep-", dir=base, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise InputError(f"cannot make a folder in {base}: {error.strerror}; set hydra.sweep.dir") from None
+    try:
+        with scratch:
+            yield Path(scratch.name)
+    finally:
+        for folder in made:
+            with suppress(OSError):
+                folder.rmdir()

@@ -2,30 +2,30 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.errors import HydraException
-from hydra.types import HydraContext
-from omegaconf import DictConfig
 
 from ado.config.compose import first_value
-from ado.config.request import Request, identity
-from ado.config.schema import Point
-from ado.loop.bench import Result
+from ado.config.points import Point
+from ado.config.request import Request
+from ado.loop.session import Result
+from ado.report.ranking import rank
+from ado.sweep.launchers import hydra_setup
 from ado.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Addressed = tuple[list[str], Point]
-Measure = Callable[[Sequence[Addressed]], list[Result]]
+Measure = Callable[[Sequence[Point]], Iterable[Result]]
 
 
-def probes(request: Request, defaults: Sequence[str]) -> list[Point]:
-    """One point of the search for each variant, which shows a bad config before anything runs."""
+def probes(request: Request, defaults: Sequence[str]) -> list[str]:
+    """The overrides of one point for each variant, which shows a bad config before anything runs."""
     fixed, swept = _split(request, defaults)
     if not swept:
         raise InputError("Optuna needs something to choose, such as params.TILE=8,16,32")
@@ -43,16 +43,15 @@ def probes(request: Request, defaults: Sequence[str]) -> list[Point]:
     if min(sweeper.n_trials, sweeper.n_jobs) < 1:
         raise InputError("hydra.sweeper.n_trials and hydra.sweeper.n_jobs must be at least 1")
     firsts = [(o.input_line or "") if o.key_or_group == "variant" else first_value(o) for o in swept]
-    return [point for _, point in request.addressed([*fixed, *firsts])]
+    return [*fixed, *firsts]
 
 
-def minimize(
-    request: Request, defaults: Sequence[str], context: HydraContext, config: DictConfig, measure: Measure
-) -> list[Result]:
+def minimize(request: Request, defaults: Sequence[str], measure: Measure) -> list[Result]:
     import optuna
 
     fixed, swept = _split(request, defaults)
     trials = _Trials(request, fixed, measure)
+    context, config = hydra_setup(request)
     config.hydra.sweeper.params = {}
     try:
         sweeper: Any = Plugins.instance().instantiate_sweeper(
@@ -64,7 +63,8 @@ def minimize(
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        sweeper.sweep([override.input_line for override in swept])
+        with tempfile.TemporaryDirectory(prefix="ado-optuna-") as config.hydra.sweep.dir:
+            sweeper.sweep([override.input_line for override in swept])
     except (ValueError, NotImplementedError) as error:
         if trials.count:
             raise
@@ -93,9 +93,9 @@ class _Trials:
         times = [min((_objective(self.results[key]) for key in trial), default=math.inf) for trial in trials]
         return [JobReturn(status=JobStatus.COMPLETED, _return_value=time) for time in times]
 
-    def _points(self, overrides: Sequence[str]) -> dict[str, Addressed]:
+    def _points(self, overrides: Sequence[str]) -> dict[str, Point]:
         try:
-            return {identity(pair[1]): pair for pair in self.request.addressed([*self.fixed, *overrides])}
+            return {point.identity: point for point in self.request.grid([*self.fixed, *overrides]).points}
         except InputError as error:
             log.warning("the trial %s is not run: %s", " ".join(overrides), error)
             return {}
@@ -103,9 +103,7 @@ class _Trials:
 
 def _objective(result: Result) -> float:
     """Optuna would propose a failed trial again and again, so a failure counts as endlessly slow."""
-    record = result.record
-    time = record.profile.metrics.time()
-    return time.value if time and record.status == "ok" and not record.yardstick else math.inf
+    return math.inf if result.record.yardstick else rank(result.record)
 
 
 def _split(request: Request, defaults: Sequence[str]) -> tuple[list[str], list[Override]]:

@@ -12,6 +12,14 @@ class InputError(AdoError):
     """Bad usage, a bad config or file, or a machine that lacks what was asked for: exit status 2."""
 
 
+class StoreError(AdoError):
+    """The store cannot be reached, read or written."""
+
+
+class DamagedRun(StoreError):
+    """One run's files are lost or make no sense, while the store itself works."""
+
+
 class VariantError(AdoError):
     """One variant did not compile or run. It costs that run, and a sweep goes on."""
 

@@ -1,11 +1,18 @@
 """Users' text: made from bytes in whichever encoding they saved it, and made safe to show."""
 
+import logging
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar, cast
 
 import charset_normalizer
 
 from ado.system.errors import InputError
+
+T = TypeVar("T")
 
 # Code and reports are nearly all ASCII, which is too little evidence to tell the other code pages apart.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
@@ -32,9 +39,13 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def storable(text: str) -> str:
+def storable(value: T) -> T:
     """The bytes of a name that are not UTF-8 reach Python as surrogates, which no record can hold."""
-    return re.sub(r"[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text)
+    if isinstance(value, str):
+        return cast(T, re.sub(r"[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", value))
+    if isinstance(value, dict):
+        return cast(T, {storable(key): storable(item) for key, item in value.items()})
+    return cast(T, list(map(storable, value))) if isinstance(value, list | tuple) else value
 
 
 def visible(text: str) -> str:
@@ -44,3 +55,27 @@ def visible(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def one_line(text: str) -> str:
+    return visible(" ".join(text.split()))
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("ado: " if record.levelno > logging.INFO else "") + one_line(record.getMessage())
+
+
+@contextmanager
+def log_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("ado"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    level, logger.propagate = logger.level, False
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = True

@@ -4,7 +4,6 @@ MLflow takes seconds to import, so that waits until a store is opened: a typo is
 """
 
 import re
-import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -13,11 +12,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
+from ado.results.folder import Files, digest, inside, write_files
+from ado.system.errors import AdoError, StoreError
 from ado.tracking import database
-from ado.tracking.files import Files, digest, inside, write_folder
-from ado.tracking.location import Location, StoreError
+from ado.tracking.location import Location, sqlite_location
 
 Run = Any  # mlflow.entities.Run
+
+ACTIVE, DELETED, ALL = 1, 2, 3  # mlflow.entities.ViewType
 
 _LONGEST_VALUE = 5000
 _PAGE = 1000
@@ -32,58 +34,54 @@ class Client:
             if location.database:
                 database.prepare(location.database)
             self.mlflow = MlflowClient(location.uri)
-            self.experiment_id = self._experiment()
+            self.experiment = self._experiment()
+        self.experiment_id = str(self.experiment.experiment_id)
 
     @contextmanager
     def guard(self) -> Iterator[None]:
-        from mlflow.exceptions import MlflowException
-        from sqlalchemy.exc import SQLAlchemyError
-
         try:
             yield
-        except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError, ImportError) as error:
-            cause = " ".join(str(error).split())
-            if "Max retries exceeded" in cause:
+        except AdoError:
+            raise
+        # Each database driver and artifact store has errors of its own, and MLflow passes them on.
+        except Exception as error:
+            cause = " ".join(str(error).split()) or type(error).__name__
+            if re.search("Max retries exceeded|timeout exception|timed out", cause):
                 cause = "the server does not answer"
             elif "out-of-date database schema" in cause:
                 cause = "another version of MLflow wrote it; if an older one, run `mlflow db upgrade`"
             raise StoreError(f"cannot use the store at {self.location}: {cause[:300]}") from error
 
-    def create(self, name: str, tags: Mapping[str, str], started: float | None = None) -> Run:
+    def create(self, tags: Mapping[str, str], started: float) -> Run:
         with self.guard():
-            start = int(1e3 * (started or time.time()))
-            return self.mlflow.create_run(self.experiment_id, start, _cut(tags), name[:250])
+            return self.mlflow.create_run(self.experiment_id, int(1e3 * started), _cut(tags))
 
     def get(self, run_id: str) -> Run:
         with self.guard():
             return self.mlflow.get_run(run_id)
 
     def log(
-        self,
-        run_id: str,
-        tags: Mapping[str, str],
-        params: Mapping[str, str] | None = None,
-        metrics: Mapping[str, float] | None = None,
+        self, run: Run, tags: Mapping[str, str], params: Mapping[str, str], metrics: Mapping[str, float]
     ) -> None:
+        """Sends only what the run lacks."""
         from mlflow.entities import Metric, Param, RunTag
 
-        now = int(1e3 * time.time())
+        now, had = int(1e3 * time.time()), run.data
+        metrics = {_key(name): value for name, value in metrics.items()}
+        params = {_key(name): value for name, value in _cut(params).items()}
         with self.guard():
             self.mlflow.log_batch(
-                run_id,
-                metrics=[Metric(_key(name), value, now, 0) for name, value in (metrics or {}).items()],
-                params=[Param(_key(name), value) for name, value in _cut(params or {}).items()],
-                tags=[RunTag(name, value) for name, value in _cut(tags).items()],
+                run.info.run_id,
+                [Metric(name, value, now, 0) for name, value in metrics.items() - had.metrics.items()],
+                [Param(name, value) for name, value in params.items() if name not in had.params],
+                [RunTag(name, value) for name, value in _cut(tags).items() - had.tags.items()],
             )
 
     def set_status(self, run_id: str, status: str) -> None:
         with self.guard():
-            if status == "RUNNING":
-                self.mlflow.update_run(run_id, status)
-            else:
-                self.mlflow.set_terminated(run_id, status)
+            (self.mlflow.update_run if status == "RUNNING" else self.mlflow.set_terminated)(run_id, status)
 
-    def search(self, *conditions: str, limit: int | None = None) -> list[Run]:
+    def search(self, *conditions: str, limit: int | None = None, view: int = ACTIVE) -> list[Run]:
         """Newest first. Conditions hold only ado's own words and hashes, never users' text."""
         runs: list[Run] = []
         token = None
@@ -92,6 +90,7 @@ class Client:
                 page = self.mlflow.search_runs(
                     [self.experiment_id],
                     " and ".join(conditions),
+                    run_view_type=view,
                     max_results=limit or _PAGE,
                     page_token=token,
                 )
@@ -102,10 +101,10 @@ class Client:
     def write(self, run: Run, files: Files) -> None:
         with self.guard():
             if folder := local_folder(run):
-                write_folder(folder, files)
+                write_files(folder, files)
             elif files:
                 with tempfile.TemporaryDirectory() as staging:
-                    write_folder(Path(staging), files)
+                    write_files(Path(staging), files)
                     self.mlflow.log_artifacts(run.info.run_id, staging)
 
     def read(self, run: Run, path: str) -> bytes | None:
@@ -120,19 +119,37 @@ class Client:
                     return None
                 return Path(self.mlflow.download_artifacts(run.info.run_id, path, staging)).read_bytes()
 
-    def _experiment(self) -> str:
+    def experiments(self) -> list[str]:
+        """Those whose artifacts lie beside the database."""
+        with self.guard():
+            return [
+                found.name for found in self.mlflow.search_experiments() if database.BESIDE_TAG in found.tags
+            ]
+
+    def save_view(self, name: str, view: str) -> None:
+        with self.guard():
+            self.mlflow.set_experiment_tag(self.experiment_id, f"mlflow.sharedViewState.{name}", view)
+
+    def former_locations(self) -> list[Location]:
+        """Where this store lay before it was moved or copied."""
+        here, tags = self.location, self.experiment.tags
+        folders = [_path(uri).parents[1] for name, uri in tags.items() if name.startswith(database.MOVED_TAG)]
+        name = here.database.name if here.database else ""
+        return [sqlite_location(folder / name, here.experiment) for folder in folders]
+
+    def _experiment(self) -> Any:
         from mlflow.exceptions import MlflowException
 
         name = self.location.experiment
         if (found := self.mlflow.get_experiment_by_name(name)) is None:
-            relative = f"artifacts/{name if name.isidentifier() else digest(name.encode())[:12]}"
+            relative = f"artifacts/{name if name.isidentifier() else digest(name)[:12]}"
             tags = {"mlflow.experimentKind": "custom_model_development"}
             tags |= {database.BESIDE_TAG: relative} if self.location.database else {}
             # A server knows best where its artifacts go.
             direct = self.location.database or re.match(r"postgresql|mysql|mssql", self.location.uri)
             try:
                 folder = (self.location.folder / relative).as_uri() if direct else None
-                return str(self.mlflow.create_experiment(name, folder, tags))
+                return self.mlflow.get_experiment(self.mlflow.create_experiment(name, folder, tags))
             except MlflowException:
                 # Another process may have been first.
                 if (found := self.mlflow.get_experiment_by_name(name)) is None:
@@ -141,14 +158,16 @@ class Client:
             raise StoreError(
                 f"the experiment '{name}' was deleted; restore it, or set MLFLOW_EXPERIMENT_NAME"
             )
-        return str(found.experiment_id)
+        return found
 
 
 def local_folder(run: Run) -> Path | None:
     uri = run.info.artifact_uri
-    if uri.startswith("file:"):
-        return Path(unquote(urlparse(uri).path))
-    return Path(uri) if uri.startswith("/") else None
+    return _path(uri) if uri.startswith(("file:", "/")) else None
+
+
+def _path(uri: str) -> Path:
+    return Path(uri if uri.startswith("/") else unquote(urlparse(uri).path, errors="surrogateescape"))
 
 
 def _key(name: str) -> str:

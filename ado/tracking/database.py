@@ -1,22 +1,28 @@
-"""Create a SQLite store safely, and keep it working after its folder is moved or copied."""
+"""Create a SQLite store safely, and keep it working after its folder is moved or copied.
+
+MLflow has no call that changes where artifacts lie, so this is SQL on its tables. That is why pyproject.toml
+allows only the versions of MLflow that the tests have run on.
+"""
 
 import logging
 import os
 import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from ado.system.cache import cache_dir
+from ado.results.folder import digest
+from ado.system.cache import cache_dir, replacing
 from ado.system.locks import file_lock
-from ado.tracking.location import sqlite_uri
+from ado.tracking.location import sqlite_location
 
 log = logging.getLogger(__name__)
 
 # Marks an experiment whose artifacts ado put beside the database, so that they move with it.
 BESIDE_TAG = "ado.artifacts_beside"
+# Starts the tags that hold where those lay before, since runs may still wait for that place.
+MOVED_TAG = "ado.moved_from."
 
 
 def prepare(database: Path) -> None:
@@ -25,17 +31,20 @@ def prepare(database: Path) -> None:
     if not _exists(database):
         with file_lock(database.with_name(f".{database.name}.lock"), "the new store"):
             if not _exists(database):
-                draft = database.with_name(f".{database.name}.new")
-                shutil.copyfile(_empty_database(), draft)
-                with closing(sqlite3.connect(draft)) as connection, connection:
-                    default = str(database.parent / "artifacts" / "default")
-                    connection.execute("UPDATE experiments SET artifact_location = ?", (default,))
-                draft.replace(database)
+                _create(database)
     _follow_move(database)
 
 
 def _exists(database: Path) -> bool:
     return database.exists() and database.stat().st_size > 0
+
+
+def _create(database: Path) -> None:
+    with replacing(database) as draft:
+        shutil.copyfile(_empty_database(), draft)
+        with closing(sqlite3.connect(draft)) as connection, connection:
+            default = (database.parent / "artifacts" / "default").as_uri()
+            connection.execute("UPDATE experiments SET artifact_location = ?", (default,))
 
 
 def _empty_database() -> Path:
@@ -46,10 +55,8 @@ def _empty_database() -> Path:
             from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
             log.info("creating the store")
-            with tempfile.TemporaryDirectory(dir=template.parent) as folder:
-                draft = Path(folder, "mlflow.db")
-                SqlAlchemyStore(sqlite_uri(draft), folder).engine.dispose()
-                draft.replace(template)
+            with replacing(template) as draft:
+                SqlAlchemyStore(sqlite_location(draft).uri, template.parent.as_uri()).engine.dispose()
     return template
 
 
@@ -64,7 +71,11 @@ def _follow_move(database: Path) -> None:
         for experiment, old, relative in rows:
             new = (database.parent / relative).as_uri()
             if new != old and os.access(database, os.W_OK):
-                values = {"id": experiment, "old": old, "new": new}
+                values = {"id": experiment, "old": old, "new": new, "tag": MOVED_TAG + digest(old)[:16]}
+                connection.execute(
+                    "REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (:tag, :old, :id)",
+                    values,
+                )
                 connection.execute(
                     "UPDATE experiments SET artifact_location = :new WHERE experiment_id = :id", values
                 )

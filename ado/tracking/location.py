@@ -1,18 +1,18 @@
-"""Where the store is. Nothing here imports MLflow or touches the disk."""
+"""Where the store is, and where its runs wait. Nothing here imports MLflow."""
 
 import os
 import re
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ado.system.errors import AdoError, InputError
+from ado.results.folder import digest
+from ado.system.cache import cache_dir
+from ado.system.errors import InputError
 
 _SQLITE = "sqlite:///"
-
-
-class StoreError(AdoError):
-    """The store cannot be reached, read or written."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,21 @@ class Location:
 
     @property
     def folder(self) -> Path:
-        """For what ado keeps on this machine: artifacts without a server, and runs that wait for one."""
+        """For what ado keeps on this machine: artifacts without a server, and a launcher's files."""
         return self.database.parent if self.database else Path.cwd() / "mlruns"
+
+    @property
+    def key(self) -> str:
+        return digest(f"{self.uri} {self.experiment}")[:16]
+
+    def outboxes(self, home: "Location | None" = None) -> list[Path]:
+        """In order of preference. With `home`, this is where that store lay before it moved."""
+        names = [digest(self.experiment)[:16], self.key] if self.database else []
+        places = [(home or self).folder / "pending" / name for name in names]
+        with suppress(OSError):
+            places.append(cache_dir("pending") / self.key)
+        shared = dict.fromkeys((tempfile.gettempdir(), "/dev/shm"))
+        return places + [Path(folder, f"ado-pending-{os.getuid()}-{self.key}") for folder in shared]
 
     def __str__(self) -> str:
         """With no password in it."""
@@ -40,7 +53,7 @@ def locate() -> Location:
     experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ado"
     if uri.startswith(_SQLITE):
         database = Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).resolve()
-        return Location(sqlite_uri(database), database, experiment)
+        return sqlite_location(database, experiment)
     if uri.startswith("file:") or ("://" not in uri and not uri.startswith("databricks")):
         raise InputError(
             f"MLFLOW_TRACKING_URI={uri} is a file store, which MLflow has retired; "
@@ -49,6 +62,7 @@ def locate() -> Location:
     return Location(uri, None, experiment)
 
 
-def sqlite_uri(database: Path) -> str:
+def sqlite_location(database: Path, experiment: str = "ado") -> Location:
     # Only what a URL cannot hold is quoted, because MLflow creates the folder that the raw text names.
-    return _SQLITE + re.sub(r"[?]|%(?=[0-9a-fA-F]{2})", lambda found: quote(found[0]), str(database))
+    path = re.sub(r"[?]|%(?=[0-9a-fA-F]{2})", lambda found: quote(found[0]), str(database))
+    return Location(_SQLITE + path, database, experiment)

@@ -1,24 +1,49 @@
-"""Start MLflow's UI on a store, on loopback."""
+"""`ado ui`: MLflow's UI on the store, on loopback."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
 
-from ado.system.errors import InputError
-from ado.tracking.location import Location, StoreError
+from ado.model.metrics import TIMED_METRICS
+from ado.report.notes import VIEW
+from ado.system.errors import InputError, StoreError
+from ado.tracking.location import Location, locate
+from ado.tracking.publisher import open_store
 
 HOST = "127.0.0.1"
 _START_S = 120
+# MLflow's default view of the runs table shows no metric.
+_METRICS = (*TIMED_METRICS, "profile.time_us", "model.time_us", "speedup", "roofline.pct_of_roof")
+_TAGS = ("runner", "device", "decision", "bound", "findings")
 
 
-def free_port(wanted: int | None) -> int:
+def open_ui(port: int | None, announce: Callable[[dict[str, str]], None]) -> None:
+    """Serve until interrupted. `announce` gets the addresses once they answer."""
+    store = open_store(location := locate())
+    columns = [*(f"metrics.`{name}`" for name in _METRICS), *(f"tags.`ado.{name}`" for name in _TAGS)]
+    with suppress(StoreError):
+        store.client.save_view(VIEW, json.dumps({"selectedColumns": columns}))
+    pages = {"runs": store.links.runs()}
+    if audits := store.groups("audit"):
+        pages["latest_audit"] = store.links.run(audits[0].run_id)
+    if location.is_server:
+        announce({name: f"{str(location).rstrip('/')}/{page}" for name, page in pages.items()})
+        return
+    port = _free_port(port)
+    with _serve(location, port) as process:
+        announce({name: f"http://{HOST}:{port}/{page}" for name, page in pages.items()})
+        raise StoreError(f"MLflow's server ended with status {process.wait()}")
+
+
+def _free_port(wanted: int | None) -> int:
     """With no wish, the first free port from MLflow's usual one."""
     for port in [wanted] if wanted is not None else range(5000, 5100):
         with socket.socket() as probe, suppress(OSError, OverflowError):
@@ -29,7 +54,7 @@ def free_port(wanted: int | None) -> int:
 
 
 @contextmanager
-def serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def _serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Enters once the server answers, and stops it on the way out."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     # The defaults take 18 s and 3.4 GB, for workers and job runners that browsing does not need.

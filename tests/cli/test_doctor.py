@@ -4,7 +4,7 @@ import pytest
 from support import fake_gpu, fake_ncu
 from support.cli import ado
 
-from ado.loop import doctor
+from ado import doctor
 
 
 def checks(*arguments, status=0):

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from support.cli import ado
 from support.ncu_reports import as_csv, launch, long_rows, sample, wide_rows, write
-
-from ado.loop.logbook import Logbook
+from support.store import read, tags
 
 MANY = [launch("small", duration="1"), launch("big", duration="50"), launch("big", grid=8, duration="9")] * 2
 
@@ -15,7 +14,7 @@ def report(name, launches):
 
 
 def artifact(run, path):
-    content = Logbook().store.read(run["run_id"], path)
+    content = read(run["run_id"], path)
     return content and list(csv.reader(content.decode().splitlines()))
 
 
@@ -29,7 +28,7 @@ def test_a_run_for_each_kernel_and_shape_under_one_parent():
     assert {(run["runner"], run["variant"], run["origins"]["profile.time_us"]) for run in runs} == {
         ("ncu", "app", "measured")
     }
-    assert len({Logbook().store.tags(run["run_id"])["mlflow.parentRunId"] for run in runs}) == 1
+    assert len({tags(run["run_id"])["mlflow.parentRunId"] for run in runs}) == 1
     assert [(row[0], row[-1]) for row in artifact(runs[1], "ncu/launches.csv")[1:]] == [
         ("1", "50.0"),
         ("4", "50.0"),

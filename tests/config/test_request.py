@@ -5,8 +5,8 @@ from support.cli import ado
 from support.toy import write_toy
 
 from ado.config.compose import Composer
+from ado.config.points import Options
 from ado.config.request import Request
-from ado.config.schema import Options
 from ado.model.settings import Settings
 from ado.system.errors import InputError
 

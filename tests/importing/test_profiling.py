@@ -7,9 +7,9 @@ from support import fake_ncu
 from support.cli import ado
 from support.ncu_reports import sample
 from support.nsys_tools import FakeNsys, real_nsys  # noqa: F401
+from support.store import store
 from support.traces import Trace, no_pictures
 
-from ado.loop.logbook import Logbook
 from ado.system.errors import InputError
 from ado.timeline.nsys import Nsys, find_nsys
 
@@ -79,7 +79,7 @@ def test_both_stages_on_real_reports(samples, nsight):
     assert "_ZN2at6native13im2col_kernel" in flag(ncu.calls[1], "--kernel-name")
     from mlflow import MlflowClient
 
-    client = MlflowClient(Logbook().location.uri)
+    client = MlflowClient(store().location.uri)
     parents = {client.get_run(run["run_id"]).data.tags["mlflow.parentRunId"] for run in kernels}
     assert parents == {timeline["run_id"]}
     assert b"hunter2" not in stored_bytes()

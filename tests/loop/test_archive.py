@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from support.cli import ado
+from support.store import save, store, tags
 from support.workspace import EMULATED, artifact, copy_audited
 
-from ado.loop.logbook import Logbook
 from ado.model.record import RunRecord
-from ado.results import archive_format
-from ado.tracking.store import Store
+from ado.results import archive as archive_format
+from ado.tracking.client import Client
 
 ARCHIVE = "twice-1.ado.zip"
 
@@ -34,9 +34,9 @@ def audits():
 
 def add_iteration(name, **fields):
     record = RunRecord(
-        kernel="twice", variant="v", runner="emulator", device="a100", status="wrong", **fields
+        kernel="twice", variant="v", runner="emulator", device="a100", status="wrong", audit=name, **fields
     )
-    return Logbook().add(record, audit=name)
+    return save(record)
 
 
 def rewrite(change_record=None, files=None, rehash=True):
@@ -70,9 +70,9 @@ def test_an_audit_arrives_whole_once_and_without_being_executed(exported, use_st
     for key in ("metrics", "decision", "comparison", "findings", "iteration"):
         assert [first[key], second[key]] == [run[key] for run in exported]
     assert ado("import", ARCHIVE, "--json").runs == [first, second]
-    assert len(Logbook().store.client.search()) == 3
+    assert len(store().client.search()) == 3
     assert ado("history", "twice-1", "--json").json["stop_reason"] == stop_reason
-    note = Logbook().store.tags(second["run_id"])["mlflow.note.content"]
+    note = tags(second["run_id"])["mlflow.note.content"]
     assert first["run_id"] in note
     assert exported[0]["run_id"] not in note
     assert ado("report", "twice-1").status == ado("compare", "twice-1:0", "twice-1:1").status == 0
@@ -117,14 +117,15 @@ def test_another_audit_of_that_name_is_left_alone(exported, use_store):
 
 def test_an_interrupted_import_is_completed_by_the_next(exported, use_store, monkeypatch):
     use_store("theirs")
-    finish = Store.finish
+    log = Client.log
 
-    def interrupted(store, record, *rest):
-        finish(store, record, *rest)
-        raise KeyboardInterrupt
+    def interrupted(client, run, tags, params, metrics):
+        log(client, run, tags, params, metrics)
+        if tags.get("ado.iteration") == "1":
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "finish", interrupted)
+        patch.setattr(Client, "log", interrupted)
         assert ado("import", ARCHIVE).status == 130
     first, second = ado("import", ARCHIVE, "--json").runs
     assert second["previous_run_id"] == first["run_id"]
@@ -182,7 +183,7 @@ def test_a_page_with_a_script_arrives_as_text(exported, use_store):
     rewrite(files={"extra.html": b'<p onclick="go()">'})
     use_store("theirs")
     ado("import", ARCHIVE)
-    paths = Logbook().store.run("twice-1:0").artifacts
+    paths = store().run("twice-1:0").artifacts
     assert {path for path in paths if ".html" in path} == {"annotated_source.html", "extra.html.txt"}
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.cli import ado
+from support.store import save, store, tags
 from support.workspace import EMULATED, TIMED, artifact, copy_audited, edit, write_kernel
 
-from ado.loop.logbook import Logbook
 from ado.model.record import RunRecord
 from ado.results import environment, snapshot
 
@@ -25,11 +25,10 @@ def test_an_audit_is_reproduced_after_its_sources_were_deleted():
     for key, theirs in (("reproduces", "run_id"), ("content_key", "content_key"), ("metrics", "metrics")):
         assert [run[key] for run in result.runs] == [run[theirs] for run in originals]
     assert checks(result, 1) == dict.fromkeys(("status", "counters", "modelled time", "step"), "held")
-    store = Logbook().store
-    tags = [store.tags(run["run_id"]) for run in result.runs]
-    assert [tag["ado.reproduces"] for tag in tags] == [run["run_id"] for run in originals]
-    assert len({tag["mlflow.parentRunId"] for tag in tags}) == 1
-    assert len(store.audit("twice-1").iterations) == 2
+    logged = [tags(run["run_id"]) for run in result.runs]
+    assert [tag["ado.reproduces"] for tag in logged] == [run["run_id"] for run in originals]
+    assert len({tag["mlflow.parentRunId"] for tag in logged}) == 1
+    assert len(store().audit("twice-1").iterations) == 2
 
 
 def test_the_stored_header_is_used_and_the_environment_is_compared(monkeypatch):
@@ -44,10 +43,9 @@ def test_the_stored_header_is_used_and_the_environment_is_compared(monkeypatch):
 
 def test_a_counter_that_is_off_by_one_does_not_hold():
     copy_audited()
-    logbook = Logbook()
-    record = logbook.store.run("twice-1:1")
+    record = store().run("twice-1:1")
     record.profile.metrics.values["global.load.sectors"] += 1
-    logbook.add(record, plots=False)
+    save(record, plots=False)
     result = ado("reproduce", record.run_id, "--json")
     assert (result.status, checks(result)["counters"]) == (1, "differs")
     assert "global.load.sectors 8,193 → 8,192" in result.err
@@ -84,7 +82,7 @@ def test_a_lost_record_is_named():
 
 
 def test_an_imported_profile_cannot_be_run():
-    record = Logbook().add(RunRecord(kernel="k", variant="k", runner="ncu", device="a100"))
+    record = save(RunRecord(kernel="k", variant="k", runner="ncu", device="a100"))
     assert "imported from a profiler's report (ncu)" in ado("reproduce", record.run_id).refusal
 
 

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,8 @@ import pytest
 from support.cli import ado
 from support.toy import CODE, QUICK, artifact, mlflow_runs, variant, write_toy
 
-from ado.tracking import database, files, pending
+from ado.results import folder
+from ado.tracking import database
 
 
 def wait_until(condition):
@@ -68,21 +70,24 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes(how):
     }
 
 
-def full_disk(*args):
-    raise OSError(errno.ENOSPC, "No space left on device")
+@contextmanager
+def full_disk(monkeypatch):
+    """The one that holds mlruns/, with the runs that wait there."""
+    write = folder.write_atomically
+
+    def refuse(path, content):
+        if "mlruns" in path.parts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "write_atomically", refuse)
+        yield
 
 
 def test_a_full_disk_loses_no_measurement(monkeypatch):
     sweep = ("run", "-m", *write_toy(), *QUICK, "variant=all", "--json")
-    real_write = pending.write_atomically
-    with monkeypatch.context() as patch:
-        patch.setattr(files, "write_atomically", full_disk)
-        # The store's own disk has no room for the waiting runs either.
-        patch.setattr(
-            pending,
-            "write_atomically",
-            lambda path, data: (full_disk if "mlruns" in path.parts else real_write)(path, data),
-        )
+    with full_disk(monkeypatch):
         result = ado(*sweep)
     assert [run["status"] for run in result.runs] == ["ok", "ok"]
     assert result.err.count("No space left on device. The run is kept in") == 2

@@ -13,9 +13,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 from support.cli import ado
+from support.store import store
 from support.workspace import EMULATED, artifact, copy_audited, edit, write_kernel
-
-from ado.loop.logbook import Logbook
 
 HOSTILE = (
     "=1+1 </pre><script>go()</script><img src=x onerror=go()> [a](//b) **c** | `d` [/red] \x1b[2J ' or '%"
@@ -121,7 +120,7 @@ def test_hostile_names_notes_and_sources_stay_text(monkeypatch):
     assert shlex.split(re.search(r"ado reproduce .*", page.text)[0]) == ["ado", "reproduce", name]
     assert all(Page(file.read_text()).is_inert() for file in Path("mlruns").rglob("*.html"))
 
-    documents = [run.data.tags["mlflow.note.content"] for run in Logbook().store.client.search()]
+    documents = [run.data.tags["mlflow.note.content"] for run in store().client.search()]
     documents += [file.read_text() for file in Path("mlruns").rglob("*.md")]
     pull_request = ado("compare", *sides, "--markdown").out
     renderer = MarkdownIt("commonmark", {"html": True}).enable("table")

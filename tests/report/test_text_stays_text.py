@@ -1,11 +1,9 @@
-import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
 from ado.report import markdown
 from ado.report.figure import new_figure, to_png
-from ado.report.frames import to_csv
-from ado.report.tables import Table
+from ado.report.tables import Table, to_csv
 from ado.report.terminal import say
 
 HOSTILE = [
@@ -47,7 +45,8 @@ def test_terminal(capsys):
 
 
 def test_csv():
-    assert to_csv(pd.DataFrame({"name": ["=1+1"], "value": [-1]})) == b"name,value\n'=1+1,-1\n"
+    assert to_csv(["name", "value"], [["=1+1", -1]]) == b"name,value\n'=1+1,-1\n"
+    assert to_csv(["@a"], [["-1.5e-3"], ["-1+f()"], [" =f()"]]) == b"'@a\n-1.5e-3\n'-1+f()\n' =f()\n"
 
 
 def test_plots():

@@ -14,9 +14,8 @@ import pytest
 from support import services
 from support.cli import ado
 from support.services import require, wait_until
+from support.store import read, store, tags
 from support.workspace import EMULATED, TIMED, TWICE, write_kernel
-
-from ado.loop.logbook import Logbook
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("cluster")]
 
@@ -61,7 +60,7 @@ def start(*arguments):
 
 
 def statuses():
-    return sorted(run.info.status for run in Logbook().store.client.search())
+    return sorted(run.info.status for run in store().client.search())
 
 
 def test_the_everyday_commands_on_a_server(server, monkeypatch):
@@ -89,11 +88,10 @@ def test_a_sweep_on_slurm_logs_under_one_parent(cluster):
         result.err
     )
     assert result.runs[1]["hypothesis"] == "a, b"
-    store = Logbook().store
-    (parent,) = {store.tags(run["run_id"])["mlflow.parentRunId"] for run in result.runs}
-    assert store.tags(parent)["ado.kind"] == "sweep"
-    logs = [entry.path for entry in store.client.mlflow.list_artifacts(parent, "slurm")]
-    assert sum(b"running on emulator" in store.read(parent, path) for path in logs) == 2
+    (parent,) = {tags(run["run_id"])["mlflow.parentRunId"] for run in result.runs}
+    assert tags(parent)["ado.kind"] == "sweep"
+    logs = [entry.path for entry in store().client.mlflow.list_artifacts(parent, "slurm")]
+    assert sum(b"running on emulator" in read(parent, path) for path in logs) == 2
     assert [path.name for path in Path().iterdir()] == ["mine"]
 
 

@@ -16,10 +16,10 @@ from hydra.core.config_store import ConfigStore
 from support import fake_gpu
 from support.cli import ado
 from support.services import require, wait_until
+from support.store import store, tags
 from support.workspace import EMULATED, TIMED, TWICE, artifact, edit, write_kernel
 
 from ado.config.request import Request
-from ado.loop.logbook import Logbook
 from ado.sweep import jobs
 from ado.sweep.launchers import Joblib
 
@@ -35,8 +35,7 @@ def kernel(scratch_folder):
 
 
 def parents(runs):
-    store = Logbook().store
-    return {store.tags(run["run_id"])["mlflow.parentRunId"] for run in runs}
+    return {tags(run["run_id"])["mlflow.parentRunId"] for run in runs}
 
 
 def test_joblib_never_times_two_at_once_and_keeps_every_thread(monkeypatch, capfd):
@@ -70,7 +69,7 @@ def test_no_worker_outlives_a_killed_command(monkeypatch):
             return True
 
     wait_until(lambda: all(map(is_gone, family)), 30)
-    assert [run.info.status for run in Logbook().store.client.search()] == ["KILLED", "KILLED"]
+    assert [run.info.status for run in store().client.search()] == ["KILLED", "KILLED"]
 
 
 def test_a_worker_that_is_killed_is_reported(monkeypatch):
@@ -85,7 +84,7 @@ def test_a_worker_that_is_killed_is_reported(monkeypatch):
     result = ado(*LOCAL, *TIMED, "params.DELAY=2000,2001", "--json")
     assert (result.status, [run["status"] for run in result.runs]) == (1, ["killed", "killed"])
     assert "resume=true" in result.err
-    assert sorted(run.info.status for run in Logbook().store.client.search()) == ["FINISHED", *["KILLED"] * 2]
+    assert sorted(run.info.status for run in store().client.search()) == ["FINISHED", *["KILLED"] * 2]
 
 
 def test_each_job_takes_a_gpu_of_its_own(monkeypatch):

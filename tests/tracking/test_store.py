@@ -6,24 +6,25 @@ from pathlib import Path
 
 import pytest
 from support.cli import ado
+from support.store import read, save
 
 from ado.model.record import RunRecord
-from ado.system.errors import InputError
-from ado.tracking.location import StoreError, locate
+from ado.system.errors import InputError, StoreError
+from ado.tracking.location import locate
 from ado.tracking.store import Store
 
 LOG_ONE = """
 from ado.model.record import RunRecord
-from ado.tracking.location import locate
-from ado.tracking.store import Store
-Store(locate()).finish(RunRecord(kernel="k", variant="v", runner="cpu", device="d"), {"a.txt": b"a"}, None)
+from ado.tracking.publisher import Publisher
+publisher = Publisher()
+publisher.save(RunRecord(kernel="k", variant="v", runner="cpu", device="d"), {"a.txt": b"a"}, plots=False)
+publisher.close()
+assert publisher.is_done
 """
 
 
-def log_one(store, **fields):
-    record = RunRecord(kernel="k", variant="v", runner="cpu", device="d", **fields)
-    store.finish(record, {"a.txt": b"a"}, None)
-    return record
+def log_one(**fields):
+    return save(RunRecord(kernel="k", variant="v", runner="cpu", device="d", **fields), {"a.txt": b"a"})
 
 
 @pytest.fixture
@@ -47,21 +48,21 @@ def test_a_kill_during_creation_leaves_the_store_usable(cold_cache):
     for sabotage in (in_the_migrations, in_the_copy):
         assert subprocess.run([sys.executable, "-c", sabotage + LOG_ONE], check=False).returncode == -9
     store = Store(locate())
-    assert store.run(log_one(store).run_id).kernel == "k"
+    assert store.run(log_one().run_id).kernel == "k"
 
 
 @pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
 def test_a_moved_or_copied_store_keeps_working(carry, monkeypatch):
     Path("old").mkdir()
     monkeypatch.chdir("old")
-    first = log_one(Store(locate()))
+    first = log_one()
     monkeypatch.chdir("..")
     before = sorted(Path("old").rglob("*.txt"))
     carry("old", "née 100%20 #1?")
     monkeypatch.chdir("née 100%20 #1?")
     store = Store(locate())
-    second = log_one(store)
-    assert [store.read(run.run_id, "a.txt") for run in (first, second)] == [b"a", b"a"]
+    second = log_one()
+    assert [read(run.run_id, "a.txt") for run in (first, second)] == [b"a", b"a"]
     assert [entry.path for entry in store.client.mlflow.list_artifacts(first.run_id)] == [
         "a.txt",
         "record.json",
@@ -73,13 +74,13 @@ def test_a_moved_or_copied_store_keeps_working(carry, monkeypatch):
 
 def test_awkward_names_and_long_values_do_not_lose_the_run():
     store = Store(locate())
-    record = log_one(store, params={"a,b[%]": "x" * 9000}, hypothesis="h" * 20_000)
+    record = log_one(params={"a,b[%]": "x" * 9000}, hypothesis="h" * 20_000)
     assert store.run(record.run_id[:6]) == record
 
 
 def test_records_that_cannot_be_read_say_why():
     store = Store(locate())
-    run_id = log_one(store).run_id
+    run_id = log_one().run_id
     path = Path(store.address(run_id, "record.json"))
     path.write_text(json.dumps({**json.loads(path.read_text()), "format": 99}))
     with pytest.raises(StoreError, match="newer ado"):
@@ -91,7 +92,7 @@ def test_records_that_cannot_be_read_say_why():
     with pytest.raises(StoreError, match="has lost"):
         store.run(run_id)
     with pytest.raises(StoreError, match="outside"):
-        store.read(run_id, "../../../mlflow.db")
+        read(run_id, "../../../mlflow.db")
     with pytest.raises(InputError, match="no run id"):
         store.run("' or 1=1 --")
 

@@ -19,6 +19,7 @@ from ado.system.locks import host_lock
 
 class CpuRunner(TimedRunner):
     target = "cpu"
+    times_the_host = True
     preload = PRELOAD
     _roofs_checked = False
 

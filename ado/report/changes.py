@@ -1,7 +1,8 @@
-"""What changed in the code between two iterations."""
+"""What changed between two iterations: the code as a diff, and the numbers as a table and a chart."""
 
 import ast
 import difflib
+import math
 import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -9,15 +10,66 @@ from typing import Any
 
 import yaml
 
-CONFIG = "config.yaml"
-SOURCES = "sources/"
+from ado.model.record import Comparison, RunRecord
+from ado.report import markdown, tables
+from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
+from ado.results.snapshot import CONFIG, SOURCES
+from ado.system.text import shorten
+from ado.system.units import format_metric, format_speedup
+
+Code = Mapping[str, bytes | None]  # a run's config and sources, by artifact path
+
+_MOST_PANELS = 6
+# These restate the time, or say little as bars.
+_NOT_CHARTED = ("time.p90_us", "time.p99_us", "time.cv", "roofline.headroom")
 
 
-def source_diff(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> str:
+def change_files(before: RunRecord, after: RunRecord, old: Code, new: Code) -> dict[str, bytes | None]:
+    files: dict[str, bytes | None] = {}
+    if after.comparison:
+        text = "\n\n".join(markdown.table(table) for table in tables.change_tables(after.comparison))
+        files |= {
+            "before_after.png": _chart(before, after, after.comparison),
+            "before_after.md": text.encode(),
+        }
+    if diff := _source_diff(old, new):
+        # MLflow previews Markdown, and not a .diff file.
+        files |= {"source.diff": diff.encode(), "diff.md": markdown.fenced(diff, "diff").encode()}
+    return files
+
+
+def _chart(before: RunRecord, after: RunRecord, comparison: Comparison) -> bytes | None:
+    changes = [c for c in tables.headline_changes(comparison) if not c.metric.endswith(_NOT_CHARTED)]
+    changes = changes[:_MOST_PANELS]
+    if not changes:
+        return None
+    columns = min(len(changes), 3)
+    rows = math.ceil(len(changes) / columns)
+    height = 0.75 + 2.1 * rows
+    figure = new_figure(8.4, height, layout=None)
+    grid = figure.add_gridspec(
+        rows, 3, left=0.03, right=0.98, top=1 - 1.05 / height, bottom=0.35 / height, hspace=0.6
+    )
+    for index, change in enumerate(changes):
+        axes = figure.add_subplot(grid[index // columns, index % columns])
+        values = (change.before, change.after)
+        colours = [GREY, DECISION_COLOURS.get(after.decision or "", PALETTE[0])]
+        bars = axes.bar(["before", "after"], values, color=colours, width=0.6)
+        axes.bar_label(bars, [format_metric(change.metric, value) for value in values], padding=2, size=9)
+        axes.set_title(f"{change.metric}\n({change.origin})", size=9.5)
+        axes.set(yticks=[], ylim=(0, 1.25 * max(values) or 1))
+        axes.spines["left"].set_visible(False)
+    speedup = f", speedup {format_speedup(comparison.speedup)}" if comparison.speedup else ""
+    title = f"{shorten(before.label, 24)} → {shorten(after.label, 24)}: {comparison.verdict}{speedup}"
+    figure.text(0.02, 1 - 0.3 / height, title, size=12, weight="bold")
+    return to_png(figure)
+
+
+def _source_diff(before: Code, after: Code) -> str:
     """A unified diff of two runs' artifacts: their configs, and the code that those name."""
-    if CONFIG not in before or CONFIG not in after:
+    configs = [yaml.safe_load(text) for side in (before, after) if (text := side.get(CONFIG))]
+    if len(configs) < 2:
         return ""
-    configs = [yaml.safe_load(side[CONFIG]) for side in (before, after)]
     old, new = _texts(before), _texts(after)
     parts = [_unified(_summary(configs[0]), _summary(configs[1]), CONFIG, CONFIG)]
     parts += [_unified(old[name], new[name], name, name) for name in new if name in old]
@@ -45,11 +97,11 @@ def source_diff(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> str:
     return "".join(parts)
 
 
-def _texts(files: Mapping[str, bytes]) -> dict[str, str]:
+def _texts(files: Code) -> dict[str, str]:
     """By file name, since the folder that the paths start from depends on which files a run has."""
     texts: dict[str, str] = {}
     for path, content in files.items():
-        if path.startswith(SOURCES) and not path.endswith(".npy"):
+        if content and path.startswith(SOURCES) and not path.endswith(".npy"):
             name = PurePosixPath(path).name
             encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
             texts[path if name in texts else name] = content.decode(encoding, errors="replace")

@@ -15,7 +15,7 @@ def show(pairs: Sequence[Pair], gated: bool) -> None:
         terminal.show_table(_overview(pairs, gated))
     for pair in _worth_details(pairs):
         for side, run in (("before", pair.before), ("after ", pair.after)):
-            terminal.say(f"{side}  {story.title(run)[:100]} {story.setting(run)} {run.run_id[:8]}", "bold")
+            terminal.say(f"{side}  {run.title[:100]} {story.setting(run)} {run.run_id[:8]}", "bold")
         terminal.show_comparison(pair.comparison)
         for line in _remarks(pair, gated):
             terminal.say(line, "red" if gated and pair.faults else "yellow")
@@ -29,7 +29,7 @@ def as_markdown(pairs: Sequence[Pair], gated: bool) -> str:
     parts.append(markdown.table(_overview(pairs, gated), padded=False))
     for pair in _worth_details(pairs):
         comparison = pair.comparison
-        parts.append(f"#### {escape(f'{story.title(pair.after)[:100]} {story.setting(pair.after)}')}")
+        parts.append(f"#### {escape(f'{pair.after.title[:100]} {story.setting(pair.after)}')}")
         lines = [*_remarks(pair, gated), story.verdict(comparison), *comparison.warnings]
         parts.append("\n".join(f"- {escape(line[:1000])}" for line in lines))
         parts += [markdown.table(table, padded=False) for table in tables.change_tables(comparison)]
@@ -40,9 +40,7 @@ def as_markdown(pairs: Sequence[Pair], gated: bool) -> str:
 def _overview(pairs: Sequence[Pair], gated: bool) -> tables.Table:
     rows = [
         [
-            " ".join(
-                filter(None, (story.title(pair.after), format_size(pair.after.size | pair.after.params)))
-            ),
+            " ".join(filter(None, (pair.after.title, format_size(pair.after.size | pair.after.params)))),
             *(tables.describe_time(run) for run in (pair.before, pair.after)),
             format_speedup(pair.comparison.speedup) if pair.comparison.speedup else "",
             pair.comparison.verdict if pair.after.status == "ok" else pair.after.status,

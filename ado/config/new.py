@@ -6,10 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 
-from ado.config.drafting.arguments import Arguments
-from ado.config.drafting.draft import draft_config, entry_of, guess_value
-from ado.config.drafting.starter import starter_files
+from ado.config.drafting import Arguments, draft_config, entry_of, guess_value
 from ado.system import workers
 from ado.system.errors import AdoError, InputError
 from ado.toolchain.declarations import Declaration, read_declarations
@@ -22,6 +21,53 @@ _HYDRA_WORDS = ("null", "true", "false", "inf", "nan")
 _DEFAULTED = re.compile(r"#\s*ifndef\s+(\w+)\s*#\s*define\s+\1[ \t]+(\d+)[ \t]*$", re.MULTILINE)
 _UNDEFINED = re.compile(r"""identifier "([A-Z][A-Z\d_]*)" is undefined""")
 _ARCH = "sm_90"  # any would do; a recent one refuses the least
+
+# A small kernel that runs as it is, to be edited into one's own.
+_CONFIG = """\
+description: y = a * x + b
+size: {n: 2 ** 22}
+args:
+  x: {dtype: float32, shape: [n]}
+  y: {dtype: float32, shape: [n], output: true}
+  a: {dtype: float32, value: 2.5}
+  b: {dtype: float32, value: 1.0}
+  n: {dtype: int32, value: n}
+reference: ../${name}_reference.py:reference
+flops: 2 * n
+
+variants:
+  naive:
+    hypothesis: One thread for each element.
+    params: {BLOCK: 256} # each param reaches CUDA as a macro
+    cuda: # the launches, in order
+      - source: ../${name}.cu
+        entry: scale_and_shift
+        grid: ["cdiv(n, BLOCK)"]
+        block: [BLOCK]
+        args: [x, y, a, b, n]
+    cpu: ../${name}_reference.py:reference # for runner=cpu: any Python function, numba's too
+
+  # For `ado audit`, add a variant for each idea, and name the findings that it answers:
+  # vectorized:
+  #   after: naive
+  #   addresses: [instruction_overhead]
+  #   hypothesis: float4 loads need a quarter of the requests.
+  #   cuda: ...
+"""
+_SOURCE = """\
+__global__ void scale_and_shift(const float* x, float* y, float a, float b, int n) {
+  const size_t i = size_t(blockIdx.x) * BLOCK + threadIdx.x;
+  if (i < n) y[i] = a * x[i] + b;
+}
+"""
+_REFERENCE = '''\
+import numpy as np
+
+
+def reference(x: np.ndarray, a: float, b: float) -> np.ndarray:
+    """Gets the args, sizes and params that it names. Returns the output, or a dict of several."""
+    return a * x + b
+'''
 
 
 @dataclass
@@ -36,7 +82,9 @@ def new(name: str, folder: Path | None = None, source: Path | None = None) -> Cr
     if not _NAME.fullmatch(name) or name.lower() in _HYDRA_WORDS:
         raise InputError(f"'{name}' cannot name a kernel: use letters, digits, _ and -, as in my_softmax")
     folder = Path(name) if folder is None else folder.expanduser()
-    texts = starter_files(name) if source is None else _drafts(name, folder, source.expanduser())
+    config = Template(_CONFIG).substitute(name=name)
+    starter = {f"kernel/{name}.yaml": config, f"{name}.cu": _SOURCE, f"{name}_reference.py": _REFERENCE}
+    texts = starter if source is None else _drafts(name, folder, source.expanduser())
     files = {folder / path: text for path, text in texts.items()}
     _write_all(files)
     return Created(folder, list(files), [path.stem for path in files if path.suffix == ".yaml"])

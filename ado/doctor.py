@@ -19,6 +19,8 @@ from ado.system.units import format_number
 from ado.timeline.nsys import find_nsys
 from ado.toolchain import nvrtc, toolkit
 from ado.tracking.location import locate
+from ado.tracking.publisher import list_waiting, waiting_places
+from ado.tracking.store import Store
 
 # What is missing costs a feature. What is broken makes commands fail.
 Health = Literal["ok", "missing", "broken", "unknown"]
@@ -159,14 +161,15 @@ def _store() -> Check:
             nearest = next(path for path in (database, *database.parents) if path.exists())
             if not os.access(nearest, os.W_OK) or not (nearest == database or nearest.is_dir()):
                 return Check("store", "broken", f"{location} cannot be written", fix)
-            if nearest != database:
-                return Check("store", "ok", f"{location}, which the first run creates")
-        from ado.tracking.store import Store
-
-        audits = len(Store(location).audits())
+        store = None if database and not database.exists() else Store(location)
+        audits = len(store.groups("audit")) if store else 0
     except AdoError as error:
         return Check("store", "broken", str(error), fix)
-    return Check("store", "ok", f"{location}, with {audits} audit{'' if audits == 1 else 's'}")
+    if waiting := list_waiting(waiting_places(store) if store else location.outboxes()):
+        detail = f"{location} lacks {len(waiting)} runs that wait for it, the first in {waiting[0]}"
+        return Check("store", "missing", detail, "`ado history` logs them, or says why it cannot")
+    state = f"with {audits} audit{'' if audits == 1 else 's'}" if store else "which the first run creates"
+    return Check("store", "ok", f"{location}, {state}")
 
 
 def _failed(name: str, status: Health, error: AdoError | str) -> Check:

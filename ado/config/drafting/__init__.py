@@ -1,1 +1,0 @@
-"""First versions of a kernel's config, for `ado new`."""

@@ -1,0 +1,251 @@
+"""One command's work: measure a point, judge it against the audit's best, and save it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from ado.analysis.comparison import compare, mismatches
+from ado.analysis.diagnose import diagnose
+from ado.analysis.roofline import add_roofline
+from ado.config.points import Point, restore_point
+from ado.hardware.device import Device
+from ado.loop.runners import Runners, wants_counters
+from ado.measure.base import Measurement, Runner
+from ado.measure.sources import code_files
+from ado.model.metrics import TIMED_METRICS
+from ado.model.profile import Profile
+from ado.model.record import AuditRecord, Comparison, Environment, RunRecord
+from ado.model.vocabulary import metric
+from ado.report import tables
+from ado.report.annotated import annotated_source
+from ado.results import chain, environment, snapshot
+from ado.results.snapshot import Snapshot
+from ado.system.errors import AdoError, InputError, Skipped, StoreError, VariantError
+from ado.system.units import format_size
+from ado.system.text import read_text
+from ado.tracking.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+# A crash or a time-out may not come again, so those are worth another try.
+_SETTLED = ("ok", "wrong", "skipped")
+_EDITED = "a source was edited during the run, so it is unknown which code was measured"
+
+
+@dataclass
+class Result:
+    point: Point
+    record: RunRecord
+    snapshot: Snapshot | None = None  # where it was measured in this process
+    files: dict[str, bytes | Path] = field(default_factory=dict)
+    refusal: InputError | None = None  # where the run failed because its config or machine is at fault
+
+
+class Session:
+    """On the way out, however that is, the runners are closed and the finished runs are published."""
+
+    def __init__(self, runners: Runners | None = None, publisher: Publisher | None = None) -> None:
+        self.runners = runners or Runners()
+        self.publisher = publisher or Publisher()
+        self._judged: dict[str | None, tuple[Point, Snapshot]] = {}  # by content key
+        self._environments: dict[str, Environment] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.runners.close()
+        finally:
+            self.publisher.close()
+
+    def runner(self, point: Point) -> Runner:
+        """Ready to measure: where publishing would disturb its timing, that has ended."""
+        if (runner := self.runners.of(point)).times_the_host:
+            self.publisher.wait()
+        return runner
+
+    def prepare(self, point: Point, parent_id: str | None = None) -> Result:
+        """All that is known before the point runs."""
+        runner = self.runners.of(point)
+        frozen, files = snapshot.take(point.job, point.settings, runner.device)
+        # Asking git takes a process, and its answer changes when the sources do.
+        if (key := repr((id(runner), frozen.root, frozen.stamps))) not in self._environments:
+            self._environments[key] = environment.capture(frozen.root, runner.versions())
+        record = new_record(point, runner.device)
+        record.content_key, record.environment = frozen.content_key, self._environments[key]
+        record.parent_id = parent_id
+        return Result(point, record, frozen, files)
+
+    def execute(self, result: Result, progress: str = "") -> Result:
+        """Measure and save a run outside any audit. With `resume=true`, an equal one in the store will do."""
+        with suppress(StoreError):
+            record = result.record
+            stored = (
+                self.publisher.store().with_content(record.content_key) if result.point.options.resume else ()
+            )
+            for earlier in stored:
+                if earlier.status in _SETTLED and earlier.environment.versions == record.environment.versions:
+                    log.info("%s: unchanged since run %s", _describe(record, progress), earlier.run_id[:8])
+                    return Result(result.point, earlier, result.snapshot)
+        with self.measured(result, progress):
+            return result
+
+    @contextmanager
+    def measured(self, result: Result, progress: str = "") -> Iterator[RunRecord]:
+        """Measures before the block, and saves after it. A variant's failure becomes its status."""
+        record, what = result.record, _describe(result.record, progress)
+        if result.point.job.skip_reason is None:
+            log.info("%s: running on %s", what, record.runner)
+        self.publisher.begin(record)
+        record.status, record.error = "killed", "interrupted"
+        try:
+            self._measure(result)
+            log.info("%s: %s", what, tables.outcome(record))
+            yield record
+        finally:
+            self.publisher.save(record, result.files)
+
+    def inspect(self, result: Result) -> None:
+        """Add the profiler's view to a result that is ok."""
+        record, point, frozen = result.record, result.point, result.snapshot
+        try:
+            timed = Measurement(record.profile.model_copy(deep=True))
+            measurement = self.runner(point).inspect(point.job, timed)
+            if not (frozen and frozen.is_untouched and frozen.content_key == record.content_key):
+                raise InputError("a source was edited after the run was timed")
+        except InputError as error:
+            record.profile.warnings.append(f"No counters: {error}.")
+        else:
+            self._diagnose(result, measurement)
+
+    def audit(self, name: str) -> AuditRecord:
+        """As the store has it, or while that is down, as it was last seen. It is empty if it is new."""
+        key = self.publisher.location.key
+        try:
+            audit = self.publisher.store().find_audit(name) or AuditRecord(name=name)
+        except StoreError:
+            return chain.remembered(key, name)
+        chain.remember(key, audit)
+        return audit
+
+    def append(self, audit: AuditRecord, result: Result) -> None:
+        """Make the result the audit's next iteration, judged against the best so far."""
+        record, best = result.record, audit.best
+        record.audit, record.audit_id = audit.name, audit.run_id or audit.uid or None
+        if result.snapshot:
+            self._judged[record.content_key] = result.point, result.snapshot
+        if best and record.status == "ok" and chain.is_iteration(audit, record):
+            record.comparison, record.baseline_run_id = self.judge(best, record, force=True), best.id
+        chain.append(audit, record)
+        chain.remember(self.publisher.location.key, audit)
+
+    def judge(
+        self, before: RunRecord, after: RunRecord, force: bool, rounds: int | None = None
+    ) -> Comparison:
+        """Compare from fresh samples where both sides ran on this machine, and else from the stored ones.
+
+        `rounds` is the most that may be spent; by default, what the later run's config says.
+        """
+        stored = compare(before, after, force)
+        if stored.metric not in TIMED_METRICS or rounds == 0 or mismatches(before, after):
+            return stored
+        try:
+            (old, old_code), (new, new_code) = self.code_of(before), self.code_of(after)
+            if (rounds := new.settings.timing.rounds if rounds is None else rounds) < 2:
+                return stored
+            if (runner := self.runner(new)).device.name != after.device:
+                raise AdoError(f"this machine's device is {runner.device.name}, not {after.device}")
+            log.info("measuring %s and %s again, interleaved", before.label, after.label)
+            fresh = runner.alternate(old.job, new.job, rounds)
+            if not (old_code.is_untouched and new_code.is_untouched):
+                raise AdoError("a source was edited meanwhile")
+        except AdoError as error:
+            stored.warnings.append(f"Not measured again: {error}.")
+            return stored
+        return compare(before, after, force, fresh)
+
+    def code_of(self, record: RunRecord) -> tuple[Point, Snapshot]:
+        """From memory, or where its files have changed or another command ran it, from the user's cache."""
+        if (held := self._judged.get(record.content_key)) and held[1].is_untouched:
+            return held
+        if (frozen := snapshot.find(record.content_key)) is None:
+            raise AdoError("the code of one side never ran on this machine")
+        return restore_point(frozen.config, frozen.root), frozen
+
+    def _measure(self, result: Result) -> None:
+        record, point, frozen = result.record, result.point, result.snapshot
+        assert frozen
+        try:
+            if point.job.skip_reason:
+                raise Skipped(point.job.skip_reason)
+            measurement = self.runner(point).measure(point.job)
+            if not frozen.is_untouched:
+                raise VariantError(_EDITED)
+        except (VariantError, InputError) as caught:
+            # Or the old source would be blamed for what the new one did.
+            error = caught if frozen.is_untouched else VariantError(_EDITED)
+            record.status, record.error = getattr(error, "status", "failed"), str(error)
+            result.refusal = error if isinstance(error, InputError) else None
+            if details := getattr(error, "__notes__", None):
+                result.files["error.txt"] = "\n".join([str(error), *details]).encode(errors="replace")
+            return
+        frozen.remember(result.files)
+        self._diagnose(result, measurement)
+        if wants_counters(point, in_sweep=record.parent_id is not None):
+            self.inspect(result)
+        record.status, record.error = "ok", None
+
+    def _diagnose(self, result: Result, measurement: Measurement) -> None:
+        device = self.runners.of(result.point).device
+        profile = result.record.profile = measurement.profile
+        result.files |= measurement.files
+        _declare(profile, result.point, device)
+        add_roofline(profile)
+        profile.warnings = list(dict.fromkeys(profile.warnings))
+        diagnosis = result.record.diagnosis = diagnose(profile, device)
+        if any(launch.lines for launch in profile.launches):
+            sources = {str(path): read_text(path) for path in code_files(result.point.job)}
+            if page := annotated_source(profile, diagnosis, sources):
+                result.files["annotated_source.html"] = page
+
+
+def new_record(point: Point, device: Device | None) -> RunRecord:
+    job, variant = point.job, point.job.spec.variants[point.job.variant]
+    return RunRecord(
+        kernel=job.kernel,
+        variant=job.variant,
+        runner=point.settings.runner.name,
+        device=device.name if device else "unknown",
+        size=job.size,
+        params=job.params,
+        dtypes={name: buffer.dtype for name, buffer in job.buffers.items() if buffer.role != "scratch"},
+        cache=point.settings.cache,
+        seed=point.settings.seed,
+        yardstick=variant.yardstick,
+        hypothesis=point.options.note or job.hypothesis,
+        addresses=list(variant.addresses),
+    )
+
+
+def _describe(record: RunRecord, progress: str) -> str:
+    return " ".join(filter(None, (progress, record.title, format_size(record.size | record.params))))
+
+
+def _declare(profile: Profile, point: Point, device: Device) -> None:
+    job = point.job
+    profile.roofs = profile.roofs or device.roofs
+    profile.precision, profile.cache = job.precision, point.settings.cache
+    declared = {"work.flops": job.flops, "work.bytes": job.bytes, "work.footprint_bytes": job.footprint}
+    for name, value in (declared | {"launch.count": len(job.launches) or None}).items():
+        if profile.metrics.find(metric(name)) is None:
+            profile.metrics.put(metric(name), value, "declared")
+    if profile.cache == "hot" and job.footprint <= device.cache_bytes:
+        # The data may sit in an inner cache too, so the ceiling is the innermost one that could hold it.
+        levels = profile.details.get("cache_bytes") or {"l2": device.cache_bytes}
+        fitting = [level for level, size in levels.items() if job.footprint <= size and level in device.gbps]
+        if fitting:
+            profile.details["resident_in"] = min(fitting)

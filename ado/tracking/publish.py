@@ -1,0 +1,253 @@
+"""Put a run folder into MLflow. It can be repeated, also after it broke off, and executes nothing."""
+
+import getpass
+import logging
+import os
+import re
+from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import count
+from typing import TypeGuard
+
+from ado.model.record import RUN_LINKS, AuditRecord, Group, RunRecord
+from ado.report import notes, tables
+from ado.results import chain
+from ado.results.folder import RECORD, Files, RunFolder, digest
+from ado.results.snapshot import CONFIG, SOURCES
+from ado.system.locks import host_lock
+from ado.system.units import format_size
+from ado.tracking.client import Run
+from ado.tracking.store import AUDIT_ID, KIND, NOTE, PARENT, RECORD_HASH, REVISION, UID, Store, group_of
+
+log = logging.getLogger(__name__)
+
+RANKING = "ranking.csv"
+
+_STATUSES = {"ok": "FINISHED", "skipped": "FINISHED", "killed": "KILLED"}
+_RUN_TAGS = (
+    "kernel", "variant", "runner", "device", "audit", "iteration", "decision", "content_key", "hypothesis",
+    "error", "reproduction", *RUN_LINKS,
+)  # fmt: skip
+
+
+def announce(store: Store, entry: RunRecord | Group, is_new: bool = False) -> None:
+    """Show it as running. `is_new` spares the search for an earlier attempt."""
+    with _in_turn(store, entry):
+        _link(store, entry)
+        if (run := _claim(store, entry, is_new)) and run.info.status != "RUNNING":
+            store.client.log(run, {"ado.status": "running"}, {}, {})
+            store.client.set_status(entry.run_id, "RUNNING")
+
+
+def publish(store: Store, folder: RunFolder, is_new: bool = False, plots: bool = True) -> bool:
+    """Gives the record its run id, its links and its final place in its audit. False if it was there."""
+    entry = folder.record
+    with _in_turn(store, entry):
+        group = _link(store, entry)
+        run = _claim(store, entry, is_new)
+        if isinstance(entry, Group):
+            audit = store.members(entry) if run and entry.kind == "audit" else None
+        else:
+            audit = store.members(group) if group else None
+        if run:
+            store.client.write(run, _relinked(store, folder))
+            if audit and isinstance(entry, RunRecord) and all(r.run_id != entry.run_id for r in audit.runs):
+                chain.append(audit, entry)
+            drawn = _pictures(store, run, entry, audit) if plots and isinstance(entry, RunRecord) else {}
+            _finish(store, run, entry, drawn)
+        if audit:
+            describe_audit(store, audit)
+    return bool(run)
+
+
+def copy(store: Store, folder: RunFolder, is_new: bool = False) -> bool:
+    """Publish another store's run as it is. Its links lead to what was copied before it."""
+    entry, theirs = folder.record, folder.record.id
+    entry.run_id = ""
+    _link(store, entry)
+    if run := _claim(store, entry, is_new):
+        _finish(store, run, entry, _relinked(store, folder))
+    store.ids[theirs] = entry.run_id
+    return bool(run)
+
+
+def describe_audit(store: Store, audit: AuditRecord) -> None:
+    """Bring the audit's parent run up to date: it is what `ado history` lists and the UI opens."""
+    from ado.report.roofline import audit_png
+
+    files = {"roofline.png": picture} if (picture := audit_png(audit)) else {}
+    run = store.client.get(audit.run_id)
+    store.client.write(run, files)
+    tags = {f"ado.{name}": str(value) for name, value in summary(audit).items()}
+    store.client.log(run, tags | {NOTE: notes.audit_note(audit, files, store.links)}, {}, {})
+
+
+def summary(audit: AuditRecord) -> dict[str, object]:
+    best, first = audit.best, next(iter(audit.iterations), None)
+    return {
+        **{name: getattr(first, name, "") for name in ("kernel", "runner", "device")},
+        "iterations": len(audit.iterations),
+        "deleted": sum(not gap.damage for gap in audit.gaps),
+        "stop_reason": audit.stop_reason or "",
+        "best": best.label if best else "",
+        "best_run_id": best.run_id if best else "",
+        "best_time": tables.describe_time(best) if best else "",
+        "total_speedup": tables.total_speedups(audit).get(best.uid, "") if best else "",
+    }
+
+
+def _free_name(store: Store, name: str) -> str:
+    taken = {group.name for group in store.groups("audit")}
+    if name not in taken:
+        return name
+    free = next(free for number in count(2) if (free := f"{name}.{number}") not in taken)
+    log.warning("this store has another audit named %s, so this one is %s", name, free)
+    return free
+
+
+def _in_turn(store: Store, entry: RunRecord | Group) -> AbstractContextManager[None]:
+    """Two processes would otherwise take the same number in an audit, or the same name for one."""
+    return (
+        host_lock(f"audits of store {store.location.key}")
+        if entry.audit or _is_audit(entry)
+        else nullcontext()
+    )
+
+
+def _is_audit(entry: RunRecord | Group) -> TypeGuard[Group]:
+    return isinstance(entry, Group) and entry.kind == "audit"
+
+
+def _link(store: Store, entry: RunRecord | Group) -> Group | None:
+    """Turn its links into run ids. Returns its audit, which is made if it is missing or deleted."""
+    for name in ("parent_id", *(RUN_LINKS if isinstance(entry, RunRecord) else ())):
+        setattr(entry, name, store.resolve(getattr(entry, name)))
+    if entry.audit is None:
+        return None
+    known = store.with_id(store.resolve(entry.audit_id) or "")
+    groups = [group_of(run) for run in known if run.info.lifecycle_stage == "active"]
+    group = (groups or store.groups("audit", digest(entry.audit)) or [Group(kind="audit", name=entry.audit)])[
+        0
+    ]
+    if not group.run_id:
+        copy(store, RunFolder(group), is_new=True)
+    store.ids[entry.audit_id or group.uid] = group.run_id
+    entry.audit, entry.audit_id = group.name, group.run_id
+    return group
+
+
+def _claim(store: Store, entry: RunRecord | Group, is_new: bool) -> Run | None:
+    """The run to write to, found or made. None if the store has this revision. Sets `entry.run_id`."""
+    found = store.with_id(entry.run_id) if entry.run_id else []
+    if not is_new and not any(run.info.lifecycle_stage == "active" for run in found):
+        copies = [(run, run.data.tags.get(AUDIT_ID)) for run in store.with_uid(entry.uid)]
+        found += [run for run, audit in copies if not (audit and entry.audit_id) or audit == entry.audit_id]
+    run: Run = min(found, key=lambda run: run.info.lifecycle_stage != "active", default=None)
+    is_there = run and run.info.status != "RUNNING" and int(run.data.tags.get(REVISION, 0)) >= entry.revision
+    if not is_there and (run is None or run.info.lifecycle_stage != "active"):
+        if entry.run_id:
+            log.warning("run %s is no longer in the store, so it is logged anew", entry.run_id)
+        if _is_audit(entry):
+            entry.name = _free_name(store, entry.name)
+        run = store.client.create(_tags(entry) | {UID: entry.uid, "mlflow.user": _user()}, entry.started)
+    if _is_audit(entry):
+        entry.name = run.data.tags["ado.name"]
+    store.ids[entry.id] = store.ids[entry.uid] = entry.run_id = run.info.run_id
+    return None if is_there else run
+
+
+def _finish(store: Store, run: Run, entry: RunRecord | Group, files: Files) -> None:
+    """The status comes last: only then does the run count."""
+    tags = _tags(entry) | {"ado.status": entry.status, REVISION: str(entry.revision)}
+    params: dict[str, str] = {}
+    metrics: dict[str, float] = {}
+    if isinstance(entry, RunRecord):
+        entry.artifacts = entry.artifacts | {path: digest(content) for path, content in files.items()}
+        files = {**files, RECORD: entry.model_dump_json().encode()}
+        tags |= _result_tags(entry) | {NOTE: notes.run_note(entry, store.links)}
+        tags[RECORD_HASH] = digest(files[RECORD])
+        params, metrics = _params(entry), _metrics(entry)
+    elif entry.note:
+        tags[NOTE] = store.links.adopt(entry.note, store.resolve)
+    store.client.write(run, files)
+    store.client.log(run, tags, params, metrics)
+    store.client.set_status(entry.run_id, _STATUSES.get(entry.status, "FAILED"))
+
+
+def _relinked(store: Store, folder: RunFolder) -> Files:
+    """A sweep's ranking names its runs by the ids that they had when it was written."""
+    if not isinstance(folder.record, Group) or (ranking := folder.files.get(RANKING)) is None:
+        return folder.files
+    text = (ranking if isinstance(ranking, bytes) else ranking.read_bytes()).decode(errors="replace")
+    text = re.sub(r"(?m)^[0-9a-f]{32}", lambda found: store.ids.get(found[0], found[0]), text)
+    return folder.files | {RANKING: text.encode()}
+
+
+def _pictures(store: Store, run: Run, record: RunRecord, audit: AuditRecord | None) -> dict[str, bytes]:
+    from ado.report.changes import change_files
+    from ado.report.roofline import roofline_png
+
+    path = audit.iterations if audit and record.iteration is not None else [record]
+    files = {"roofline.png": roofline_png(path) if record.status == "ok" else None}
+    for best in (other for other in path if other.run_id == record.baseline_run_id):
+        sides = ((store.client.get(best.run_id), best), (run, record))
+        before, after = (
+            {
+                name: store.client.read(stored, name)
+                for name in side.artifacts
+                if name.startswith((CONFIG, SOURCES))
+            }
+            for stored, side in sides
+        )
+        files |= change_files(best, record, before, after)
+    return {name: content for name, content in files.items() if content}
+
+
+def _tags(entry: RunRecord | Group) -> dict[str, str]:
+    tags: dict[str, object] = {"ado.format": entry.format, "mlflow.source.name": "ado"}
+    tags[PARENT] = entry.parent_id or entry.audit_id
+    if isinstance(entry, Group):
+        tags |= {f"ado.{name}": getattr(entry, name) for name in ("kind", "name", "command")}
+        tags["ado.key"] = digest(entry.name) if entry.kind == "audit" else entry.key
+        name = entry.name
+    else:
+        tags |= {f"ado.{name}": getattr(entry, name) for name in _RUN_TAGS} | {
+            KIND: "run",
+            AUDIT_ID: entry.audit_id,
+        }
+        git, versions = entry.environment.git, entry.environment.versions
+        tags |= {"mlflow.source.git.commit": git.get("commit"), "ado.git_dirty": git.get("dirty")}
+        tags["ado.versions"] = ", ".join(f"{tool} {text}" for tool, text in versions.items()) or None
+        name = f"{entry.variant or entry.kernel} {format_size(entry.size | entry.params)}".strip()
+        name = entry.label + " (skipped)" * (entry.status == "skipped") if entry.audit else name
+    tags["mlflow.runName"] = name[:250]
+    return {name: str(value) for name, value in tags.items() if value is not None}
+
+
+def _result_tags(record: RunRecord) -> dict[str, str]:
+    tags: dict[str, str] = {"ado.bound": record.diagnosis.bound}
+    tags["ado.findings"] = " ".join(finding.id for finding in record.diagnosis.findings)
+    # MLflow's metrics have no room for an origin, and `model.` marks only the modelled ones.
+    for origin in ("counted", "declared"):
+        if names := [name for name, found in record.profile.metrics.origins.items() if found == origin]:
+            tags[f"ado.origin.{origin}"] = " ".join(names)
+    return tags | ({"ado.verdict": record.comparison.verdict} if record.comparison else {})
+
+
+def _params(record: RunRecord) -> dict[str, str]:
+    named = record.model_dump(include={"kernel", "variant", "runner", "device", "cache", "seed"})
+    return {name: str(value) for name, value in (named | record.coordinates).items() if value is not None}
+
+
+def _metrics(record: RunRecord) -> dict[str, float]:
+    metrics: dict[str, float] = dict(record.profile.metrics.values)
+    if record.comparison and record.comparison.speedup:
+        prefix = "model." if "model." in (record.comparison.metric or "") else ""
+        metrics[f"{prefix}speedup"] = record.comparison.speedup
+    return metrics
+
+
+def _user() -> str:
+    # A container's user often has no name.
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return str(os.getuid())
