@@ -28,7 +28,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def example():
-    return outside(ROOT.parent / "shared" / "example", "the example kernel (../shared/example)")
+    return outside((ROOT.parent / "shared" / "example").resolve(), "the example kernel (../shared/example)")
 
 
 @pytest.fixture(scope="session")
