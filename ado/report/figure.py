@@ -1,13 +1,20 @@
 """The house style of every plot. No pyplot, so nothing global changes in a user's notebook."""
 
 import io
+import threading
 import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from PIL import Image
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -18,6 +25,7 @@ DECISION_COLOURS = {
     "rejected": PALETTE[1],
     "undecided": PALETTE[4],
 }
+_LOCK = threading.Lock()
 
 
 def new_figure(width: float, height: float, layout: Any = "constrained") -> Figure:
@@ -28,17 +36,67 @@ def new_figure(width: float, height: float, layout: Any = "constrained") -> Figu
 
 
 def to_png(figure: Figure) -> bytes:
+    with _drawing():
+        _render(figure)
+        return _encode(figure)
+
+
+def layered_png(
+    background: Callable[..., Figure], arguments: Sequence[Hashable], front: Callable[[Axes], None]
+) -> bytes:
+    """Axes take ten times as long to draw as a few points, so runs with the same arguments share them."""
+    with _drawing():
+        figure, pixels = _background(background, *arguments)
+        canvas: Any = figure.canvas
+        canvas.restore_region(pixels)
+        axes = figure.axes[0]
+        fixed = set(axes.get_children())
+        try:
+            front(axes)
+            for artist in sorted((a for a in axes.get_children() if a not in fixed), key=Artist.get_zorder):
+                _keep_as_text(artist)
+                axes.draw_artist(artist)
+        finally:
+            for artist in set(axes.get_children()) - fixed:
+                artist.remove()
+            axes.containers.clear()
+        return _encode(figure)
+
+
+@lru_cache(maxsize=8)
+def _background(draw: Callable[..., Figure], *arguments: Hashable) -> tuple[Figure, Any]:
+    _render(figure := draw(*arguments))
+    canvas: Any = figure.canvas
+    return figure, canvas.copy_from_bbox(figure.bbox)
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    with _LOCK, matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _render(figure: Figure) -> None:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_axisbelow(True)
         # Tick labels do not exist until they are asked for.
         axes.get_xticklabels()
         axes.get_yticklabels()
-    # A `$` in a user's name is text. matplotlib's own formulas, on log axes, stay formulas.
-    for text in figure.findobj(lambda artist: isinstance(artist, Text) and "$" in artist.get_text()):
-        text.set_parse_math("\\mathdefault" in text.get_text())  # type: ignore[attr-defined]
-    buffer = io.BytesIO()
-    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    for text in figure.findobj(Text):
+        _keep_as_text(text)
+    figure.canvas.draw()
+
+
+def _keep_as_text(artist: Artist) -> None:
+    """A `$` in a user's name is text. matplotlib's own formulas, on log axes, stay formulas."""
+    if isinstance(artist, Text) and "$" in artist.get_text():
+        artist.set_parse_math("\\mathdefault" in artist.get_text())
+
+
+def _encode(figure: Figure) -> bytes:
+    canvas: Any = figure.canvas
+    picture = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+    picture.convert("RGB").save(buffer := io.BytesIO(), "png", compress_level=1)
     return buffer.getvalue()

@@ -137,7 +137,7 @@ def _link(store: Store, entry: RunRecord | Group) -> Group | None:
 
 def _claim(store: Store, entry: RunRecord | Group, is_new: bool) -> Run | None:
     """The run to write to, found or made. None if the store has this revision. Sets `entry.run_id`."""
-    found = store.with_id(entry.run_id) if entry.run_id else []
+    found = store.with_id(entry.run_id)
     if not is_new and not any(run.info.lifecycle_stage == "active" for run in found):
         copies = [(run, run.data.tags.get(AUDIT_ID)) for run in store.with_uid(entry.uid)]
         found += [run for run, audit in copies if not (audit and entry.audit_id) or audit == entry.audit_id]

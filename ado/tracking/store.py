@@ -39,13 +39,11 @@ class Store:
         self._records: dict[tuple[str, str], RunRecord] = {}  # of audits, which are read again and again
 
     def with_id(self, run_id: str) -> list[Run]:
-        """Deleted or not."""
-        return self.client.search(f"attributes.run_id = '{_plain(self.ids.get(run_id, run_id))}'", view=ALL)
+        return self.client.find(_plain(self.ids.get(run_id, run_id))) if run_id else []
 
     def with_uid(self, uid: str) -> list[Run]:
         """Each copy of an audit has one. A run of version 0.1 has its id for a uid."""
-        own = self.client.search(f"attributes.run_id = '{_plain(uid)}'", view=ALL)
-        return own + self.client.search(tagged(UID, uid), view=ALL)
+        return self.client.find(_plain(uid)) + self.client.search(tagged(UID, uid), view=ALL)
 
     def resolve(self, link: str | None) -> str | None:
         """The run id that a link stands for in this store."""
