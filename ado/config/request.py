@@ -15,8 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ado.config.compose import Composer, first_value, plugin_name, quoted, require_few, to_data
 from ado.config.points import Planner, Point
-from ado.system.text import storable
 from ado.system.errors import InputError
+from ado.system.text import storable
 
 AHEAD = 48  # points of a sweep that are composed, checked and made known to the runner before their turn
 
@@ -76,8 +76,7 @@ class Request:
         flags = [word for folder in self.config_dirs for word in ("--config-dir", os.path.relpath(folder))]
         literals = [f"{key}={value}" for key, value in self.literals.items()]
         overrides = [override for override in self.overrides if not override.startswith("resume=")]
-        return (            storable(shlex.join(["ado", name, *["-m"] * self.multirun, *flags, *overrides, *literals]))
-        )
+        return storable(shlex.join(["ado", name, *["-m"] * self.multirun, *flags, *overrides, *literals]))
 
     def as_yaml(self) -> str:
         return OmegaConf.to_yaml(self._resolved())

@@ -14,8 +14,8 @@ from ado.model.reader import Imported, ImportOptions, Reader
 from ado.model.record import AuditRecord, Group, RunRecord
 from ado.results.archive import is_archive
 from ado.results.chain import require_same_setting
-from ado.system.text import storable
 from ado.system.errors import InputError, StoreError
+from ado.system.text import storable
 from ado.system.userfile import UserFile
 from ado.tracking.publisher import Publisher
 

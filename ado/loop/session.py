@@ -24,8 +24,8 @@ from ado.report.annotated import annotated_source
 from ado.results import chain, environment, snapshot
 from ado.results.snapshot import Snapshot
 from ado.system.errors import AdoError, InputError, Skipped, StoreError, VariantError
-from ado.system.units import format_size
 from ado.system.text import read_text
+from ado.system.units import format_size
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ado.model.record import FORMAT_VERSION, Entry, Group, RunRecord
 from ado.system.cache import write_atomically

@@ -18,8 +18,8 @@ from ado.model.job import Job
 from ado.model.paths import map_paths
 from ado.model.settings import Settings
 from ado.results.folder import Files, digest, inside
-from ado.system.text import storable
 from ado.system.cache import cache_dir, write_atomically
+from ado.system.text import storable
 
 CONFIG = "config.yaml"
 SOURCES = "sources/"

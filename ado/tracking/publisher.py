@@ -14,8 +14,8 @@ from pathlib import Path
 from ado.model.record import RUN_LINKS, Group, RunRecord
 from ado.results import outbox
 from ado.results.folder import Files, RunFolder, digest
-from ado.system.text import storable
 from ado.system.errors import InputError, StoreError
+from ado.system.text import storable
 from ado.tracking.location import Location, locate
 from ado.tracking.publish import announce, publish
 from ado.tracking.store import Store
