@@ -13,12 +13,13 @@ params: {}
 
 cache: cold # or hot
 seed: 0
-timeout_s: 120 # for each worker process
+timeout_s: 120 # for each step in a worker
 timing:
-  samples: 100 # over all processes
+  samples: null # over all processes; when unset, until the noise is low
   budget_s: 3 # for those samples
-  warmup_s: 0.1 # in each process
-  processes: 3
+  warmup_s: 0.1
+  processes: 3 # on a GPU, places in memory
+  sustain_s: 0 # cuda: also run back to back for this long
   rounds: 40 # the most times that a verdict measures both sides again; 0 uses the stored samples
 
 ncu:

@@ -20,7 +20,7 @@ from ado.config.request import Request
 from ado.measure.checking import Checker
 from ado.measure.cpu.execution import CpuExecution
 from ado.measure.cpu.probes import Probe, make_probes, spread_pool
-from ado.measure.data import make_data
+from ado.measure.data import FIRST, Inputs
 from ado.model.job import Job
 
 Call = Callable[[], object]
@@ -43,13 +43,14 @@ def prepare(kernel: str, threads: int) -> tuple[Job, dict[str, Call]]:
     size, variants = CASES[kernel]
     overrides = [f"kernel={kernel}", "runner=cpu", *(f"size.{pair}" for pair in size.split())]
     jobs = {name: Request([*overrides, f"variant={name}"]).points()[0].job for name in (*variants, "library")}
-    data = make_data(jobs["tuned"], seed=0)
-    checker = Checker(jobs["tuned"], data, 0, lambda job, given: CpuExecution(job, given, threads, 0).run())
+    draw = Inputs(jobs["tuned"], seed=0, many=False).draw(FIRST)
+    checker = Checker(jobs["tuned"], lambda job, draw: {})  # these kernels have references
     calls: dict[str, Call] = {}
     for name, job in jobs.items():
-        execution = CpuExecution(job, data, threads, evict_bytes=0)
-        checker.check(execution.run())
-        calls["NumPy" if name == "library" else name] = execution.call
+        execution = CpuExecution(job, 0, threads)
+        execution.call(draw)
+        checker.check(execution.results(), draw)
+        calls["NumPy" if name == "library" else name] = execution.function
     if kernel == "cosine":
         query, vectors = execution.arrays["query"], execution.arrays["vectors"]
         distances = np.empty((1, len(vectors)), np.float32)
@@ -57,7 +58,7 @@ def prepare(kernel: str, threads: int) -> tuple[Job, dict[str, Call]]:
             simsimd.cdist, query[None], vectors, "cosine", out=distances, threads=threads
         )
         calls["SimSIMD"]()
-        np.testing.assert_allclose(1 - distances[0], checker.expected["scores"], atol=1e-4)
+        np.testing.assert_allclose(1 - distances[0], checker.expect(draw)["scores"], atol=1e-4)
     return jobs["tuned"], calls
 
 

@@ -13,7 +13,7 @@ from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
 from ado.config.request import Request
 from ado.loop.runners import Runners
-from ado.measure.timed import TimedRunner
+from ado.measure.cpu.runner import CpuRunner
 
 KERNEL = """
 size: {n: 65536}
@@ -45,12 +45,12 @@ def main() -> None:
             ["kernel=passes", "runner=cpu", "params.PASSES=10,12"], [folder], True
         ).points()
         runner = Runners().of(usual)
-        assert isinstance(runner, TimedRunner)
+        assert isinstance(runner, CpuRunner)
         for title, after in (("identical code", usual), ("20% more work", slower)):
             verdicts: Counter[str] = Counter()
             pairs = 0
             for _ in range(trials):
-                rounds, _ = runner.alternate(usual.job, after.job, usual.settings.timing.rounds)
+                rounds = runner.alternate(usual.job, after.job, usual.settings.timing.rounds).rounds
                 verdicts[judge_samples(paired_speedup(rounds), paired=True)] += 1
                 pairs += len(rounds)
             print(

@@ -1,17 +1,21 @@
 """Two runs side by side: the verdict, what changed, and whether the change did what it promised."""
 
+import math
 from collections.abc import Sequence
 
-from ado.analysis.statistics import CONFIDENCE, Alternation, Round, paired_speedup, unpaired_speedup
+from ado.analysis.roofline import doubt
+from ado.analysis.statistics import COARSE, CONFIDENCE, Alternation, paired_speedup, unpaired_speedup
 from ado.analysis.verdict import LEAST_CHANGE, judge_samples, judge_values
-from ado.model.metrics import TIME_METRICS, Metrics, Reading
-from ado.model.profile import Profile
+from ado.model.metrics import TIME_METRICS, TIMED_METRICS, Metrics, Reading, common_time
+from ado.model.profile import THROTTLED, Profile
 from ado.model.record import Change, Comparison, Expectation, RunRecord
 from ado.model.vocabulary import Metric
 from ado.system.errors import InputError
 from ado.system.units import format_metric, format_size, format_speedup
 
 _COUNTER_MOVED = 0.1
+_SAME_CLOCK = 0.02
+_COMPILERS = {"cpu": ("numba", "llvmlite"), "cuda": ("nvrtc",), "emulator": ("nvrtc",)}
 _KERNEL_METRICS: tuple[Metric, ...] = ("timeline.kernel_us", "launch.count")
 
 
@@ -22,12 +26,12 @@ def compare(
     unlike = mismatches(before, after)
     if unlike and not force:
         raise InputError(f"the runs differ in {' and in '.join(unlike)}; to compare them anyway, use --force")
-    comparison = _verdict(before, after, fresh.rounds if fresh else ())
+    comparison = _verdict(before, after, fresh)
     comparison.warnings += [f"The runs differ in {what}." for what in unlike] + _other_differences(
         before, after
     )
-    disturbances = fresh.disturbances if fresh else before.profile.disturbances + after.profile.disturbances
-    if disturbances and comparison.metric == "time.p50_us":
+    disturbances = fresh.disturbances if fresh else stored_disturbances(before.profile, after.profile)
+    if disturbances and comparison.metric in TIMED_METRICS:
         comparison.verdict = "inconclusive"
         comparison.warnings += dict.fromkeys(disturbances)
     if before.status == after.status == "ok":
@@ -35,6 +39,14 @@ def compare(
         comparison.expectation = _expectation(before, after, comparison)
         comparison.limit_now = after.diagnosis.summary
     return comparison
+
+
+def stored_disturbances(before: Profile, after: Profile) -> list[str]:
+    """A power cap that held both runs at one clock is none."""
+    old, new = (profile.metrics.get("gpu.clock_mhz") for profile in (before, after))
+    alike = old and new and math.isclose(old, new, rel_tol=_SAME_CLOCK)
+    found = before.disturbances + after.disturbances
+    return [text for text in found if not (alike and text.startswith(f"{THROTTLED} power cap;"))]
 
 
 def mismatches(before: RunRecord, after: RunRecord) -> list[str]:
@@ -73,7 +85,7 @@ def _times(before: RunRecord, after: RunRecord) -> tuple[Reading, Reading] | Non
     return None
 
 
-def _verdict(before: RunRecord, after: RunRecord, rounds: Sequence[Round]) -> Comparison:
+def _verdict(before: RunRecord, after: RunRecord, fresh: Alternation | None) -> Comparison:
     for side, run in (("before", before), ("after", after)):
         if run.status != "ok":
             return Comparison(verdict="inconclusive", method=f"the run {side} has the status {run.status}")
@@ -86,22 +98,27 @@ def _verdict(before: RunRecord, after: RunRecord, rounds: Sequence[Round]) -> Co
         origin = "modelled" if "modelled" in (old.origin, new.origin) else old.origin
         method = f"one {origin} value each; under {LEAST_CHANGE - 1:.0%} counts as the same"
         return Comparison(verdict=judge_values(speedup), metric=metric, speedup=speedup, method=method)
-    if rounds:
-        estimate = paired_speedup(rounds)
-        method = f"measured again in {len(rounds)} interleaved pairs of processes"
+    if fresh:
+        metric, estimate = fresh.metric, paired_speedup(fresh.rounds)
+        method = f"measured again in {fresh.method}"
     else:
-        estimate = unpaired_speedup(before.profile.samples_us, after.profile.samples_us)
-        method = "measured apart, from the runs' own samples"
+        sides = before.profile, after.profile
+        samples = [side.kernel_samples_us for side in sides]
+        if all(samples) and common_time([side.metrics for side in sides]) == "time.kernel_us":
+            metric = "time.kernel_us"
+        else:
+            samples = [side.samples_us for side in sides]
+        estimate, method = unpaired_speedup(*samples), "measured apart, from the runs' own samples"
     method += (
         f"; {CONFIDENCE:.1%} interval" if estimate.interval else "; an interval needs two processes a side"
     )
     return Comparison(
-        verdict=judge_samples(estimate, paired=bool(rounds)),
+        verdict=judge_samples(estimate, bool(fresh), fresh.resolution if fresh else COARSE),
         metric=metric,
         speedup=estimate.speedup,
         interval=estimate.interval,
         method=method,
-        rounds_us=list(rounds),
+        rounds_us=fresh.rounds if fresh else [],
     )
 
 
@@ -119,7 +136,25 @@ def _other_differences(before: RunRecord, after: RunRecord) -> list[str]:
         warnings.append("One report does not name its GPU, so the two may come from different ones.")
     if before.size and after.size and before.kernel != after.kernel:
         warnings.append(f"The kernels differ: {before.kernel} and {after.kernel}.")
+    if unlike := unlike_compilers([before, after]):
+        warnings.append(unlike)
+    for side, run in (("before", before), ("after", after)):
+        if why := doubt(run.profile):
+            warnings.append(f"The run {side} is in doubt. {why}")
     return warnings
+
+
+def unlike_compilers(runs: Sequence[RunRecord]) -> str | None:
+    """A warning, if some of the difference may be the compiler's."""
+    of_launches = [" and ".join(run.profile.compilers) for run in runs if run.profile.compilers]
+    # Functions, and older records, have only their environment.
+    tools = [name for run in runs[:1] for name in _COMPILERS.get(run.runner, ())]
+    known = [name for name in tools if all(name in run.environment.versions for run in runs)]
+    installed = [", ".join(f"{name} {run.environment.versions[name]}" for name in known) for run in runs]
+    for names in (of_launches, installed):
+        if len(set(names)) > 1:
+            return f"The runs were built by different compilers: {'; '.join(dict.fromkeys(names))}."
+    return None
 
 
 def _changes(before: Profile, after: Profile) -> list[Change]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ado.analysis.comparison import stored_disturbances
 from ado.model.record import Comparison, RunRecord
 from ado.system.units import format_metric, format_speedup, format_time
 
@@ -76,7 +77,7 @@ def check_time(then: RunRecord, now: RunRecord, more: Processes = ()) -> Check |
     outcome, detail = judge_timings(then.profile.samples_us, [*now.profile.samples_us, *more])
     if then.device != now.device:
         return Check("time", "inconclusive", f"{detail.partition(';')[0]}; {now.device} is not {then.device}")
-    if outcome == "differs" and (disturbed := then.profile.disturbances + now.profile.disturbances):
+    if outcome == "differs" and (disturbed := stored_disturbances(then.profile, now.profile)):
         return Check("time", "inconclusive", f"{detail.partition(';')[0]}; {disturbed[0]}")
     return Check("time", outcome, detail)
 

@@ -108,13 +108,27 @@ def add_roofline(profile: Profile) -> None:
     metrics.put("roofline.floor_us", placement.floor_us, _derived(basis))
     metrics.put("roofline.pct_of_roof", placement.pct_of_roof, _derived(time, basis))
     metrics.put("roofline.headroom", placement.headroom, _derived(time, basis))
+    if why := doubt(profile):
+        profile.warnings.append(why)
+
+
+def doubt(profile: Profile) -> str | None:
+    """Why a time is too good to be true, if it is."""
+    placement, traffic, roofs = place(profile), bytes_of(profile), profile.roofs
+    if not (placement and traffic and roofs):
+        return None
     if is_above_roof(placement.pct_of_roof):
         causes = {
             "compute": "the FLOP count is too high, or the code uses a faster pipe than its `precision` says",
             "memory": f"the byte count ({format_bytes(traffic.value)}) is too high, or a cache held the data",
         }
         share = f"{placement.pct_of_roof:.0f}% of the {placement.binding} roof"
-        profile.warnings.append(f"Above the roof, at {share}: {causes[placement.binding]}.")
+        return f"Above the roof, at {share}: {causes[placement.binding]}, or it skips work."
+    # Code that skips its reads also has little measured traffic, which lifts its roof.
+    needed = profile.metrics.get("work.bytes") or 0
+    if is_above_roof(100 * needed / max(roofs.gbps.values()) / 1e3 / placement.time_us):
+        return f"Above every roof: no memory moves the problem's {format_bytes(needed)} in that time."
+    return None
 
 
 def _derived(main: Reading, *others: Reading) -> Origin:

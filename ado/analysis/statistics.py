@@ -12,17 +12,32 @@ NOISY_CV = 0.05
 ENOUGH_SAMPLES = 100
 # A verdict looks at its interval up to eight times, and must still be wrong in under 5% of cases.
 CONFIDENCE = 0.995
+_STEADY = 0.005
 _STRETCH = 10  # samples
 
 Samples = Sequence[float]
 Round = tuple[list[float], list[float]]  # both sides' samples, taken back to back
 
 
+class Resolution(NamedTuple):
+    """What a way of timing can tell apart, as factors."""
+
+    least_change: float
+    same_within: float
+
+
+# A smaller change is real at times, but on a CPU code placement alone causes as much.
+COARSE = Resolution(1.03, 1.05)
+
+
 class Alternation(NamedTuple):
     """Two variants, timed in turn."""
 
     rounds: list[Round]
-    disturbances: list[str]
+    method: str
+    disturbances: Sequence[str] = ()
+    metric: str = "time.p50_us"
+    resolution: Resolution = COARSE
 
 
 class Estimate(NamedTuple):
@@ -30,23 +45,32 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
 
-def summarize(profile: Profile, wanted: int) -> None:
+def summarize(profile: Profile, wanted: int | None) -> None:
     """Derive the `time.*` metrics from the raw samples, and flag those that deserve doubt."""
     samples = np.concatenate(profile.samples_us)
     for percentile in (50, 90, 99):
         profile.metrics.put(metric(f"time.p{percentile}_us"), np.percentile(samples, percentile), "measured")
     profile.metrics.put("time.samples", samples.size, "measured")
-    profile.metrics.put("time.processes", len(profile.samples_us), "measured")
     if samples.size > 1:
         cv = samples.std(ddof=1) / samples.mean()
         profile.metrics.put("time.cv", cv, "measured")
         if cv > NOISY_CV:
             profile.warnings.append(f"Noisy timing: the CV is {cv:.1%}, over {NOISY_CV:.0%}.")
-    if samples.size < ENOUGH_SAMPLES:
-        knob = "timing.budget_s" if samples.size < wanted else "timing.samples"
+    # Where noise decides, few samples are no fault.
+    if samples.size < ENOUGH_SAMPLES and (wanted or not all(map(is_steady, profile.samples_us))):
+        knob = "timing.samples" if wanted and samples.size >= wanted else "timing.budget_s"
         profile.warnings.append(
             f"Few samples: {samples.size}, under {ENOUGH_SAMPLES}; raise {knob} for more."
         )
+
+
+def is_steady(samples: Samples) -> bool:
+    """Whether their median is known well enough."""
+    if len(samples) < 2:
+        return False
+    low, median, high = np.percentile(samples, [25, 50, 75])
+    # For normal noise, the median's standard error is 0.93 interquartile ranges over the root of the count.
+    return bool(0.93 * (high - low) / np.sqrt(len(samples)) <= _STEADY * median)
 
 
 def quietest_stretch(samples: Samples) -> list[float]:

@@ -1,110 +1,193 @@
-"""Hold a variant's results against the reference, and catch the usual false wins."""
+"""Hold a variant's results against the reference."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ado.measure.data import Arrays, HostData, as_problem, call_arguments, make_data, named_results
+from ado.measure.data import FIRST, VARIED, Arrays, Draw, as_problem, call_arguments, named_results
 from ado.measure.sources import reference_job
 from ado.measure.usercode import bind
 from ado.model.dtypes import epsilon, is_float
 from ado.model.job import Job, buffers_of
-from ado.model.metrics import Metrics, Origin
+from ado.model.metrics import Origin
+from ado.model.profile import Profile
 from ado.system.errors import VariantError, WrongResult
 
-# Runs a job once on fresh copies of `initial`, and returns all its buffers.
-RunOnce = Callable[[Job, HostData], Mapping[str, np.ndarray]]
+# A call's buffers by name, in the variant's own layout, wherever the runner keeps them.
+Results = Mapping[str, Any]
+
+SAMPLE = 65_537  # elements that stand for an array
 
 _CHUNK = 1 << 20  # elements compared at a time, which bounds the float64 temporaries
 _ROUNDINGS = 4  # epsilons allowed for each source of error: about nine standard deviations
 _FEW = 1024  # fewer outputs than this say little about their own typical size
 _TF32_EPSILON = 2.0**-10
+# Later draws look for a wrong algorithm or skipped work. A tolerance that just fits the first must fit them.
+_SLACK = {FIRST: 1, VARIED: 4}
+_TIMED_SLACK = 2
+_NEAR_MISS = 30  # times the tolerance
+_WHEN = {
+    FIRST: "",
+    VARIED: " when the inputs' scale and offset vary by row, though right on standard normal ones",
+}
+_WHEN_TIMED = " in a timed call, though the first call was right; each call gets new inputs"
+
+
+class Errors(NamedTuple):
+    """Between an array and what it should be."""
+
+    wrong: int
+    unwritten: int  # of those, the NaNs
+    first: int  # a flat index
+    largest: float
+    used: float  # the largest share of an element's tolerance
 
 
 class Checker:
-    def __init__(self, job: Job, data: HostData, seed: int, run_once: RunOnce) -> None:
-        """`run_once` is used only where the kernel has no reference."""
-        self.job, self.data = job, data
+    """For arrays on the host. The methods from `evaluate` on are all that another place must replace."""
+
+    def __init__(self, job: Job, run_first: Callable[[Job, Draw], Results]) -> None:
+        """`run_first` calls another variant once, and is used only where the kernel has no reference."""
+        self.job, self.run_first = job, run_first
         self.notes: list[str] = []
-        self._scales: dict[str, float] = {}
+        self._checked = 0
+        self._scales: dict[tuple[str, bool], float] = {}
         self._worst = (0.0, 0.0)
-        self.expected = self._reference(data.inputs) if job.spec.reference else self._first(seed, run_once)
+        if not job.spec.reference:
+            first = reference_job(job).variant
+            self.notes.append(f"The kernel has no reference: the output of {first} stands in for it.")
 
-    def check(self, buffers: Mapping[str, np.ndarray], when: str = "") -> None:
-        """Raise `WrongResult` unless the inputs are untouched and every result is within tolerance."""
-        for name, buffer in self.job.buffers.items():
-            if buffer.role == "input" and not _same_bytes(buffers[name], self.data.initial[name]):
-                raise WrongResult(
-                    f"the input {name} was overwritten{when}; if that is meant, mark it `inout`"
-                )
-        for name, expected in self.expected.items():
-            actual = as_problem(self.job, name, buffers[name])
-            problem = self._compare(name, actual, expected)
-            if problem and self._widen_scale(name):
-                problem = self._compare(name, actual, expected)
-            if problem:
-                raise WrongResult(problem + when)
+    def expect(self, draw: Draw) -> dict[str, Any]:
+        if draw.expected is None:
+            draw.expected = self.evaluate(draw) if self.job.spec.reference else self._of_first(draw)
+        return draw.expected
 
-    def metrics(self, origin: Origin = "measured") -> Metrics:
-        metrics = Metrics()
-        metrics.put("check.max_error", self._worst[0], origin)
-        metrics.put("check.tolerance_used_pct", 100 * self._worst[1], origin)
-        metrics.put("convert.time_us", self.data.convert_us, "measured")
-        return metrics
+    def check(self, results: Results, draw: Draw) -> None:
+        """Raise `WrongResult` unless every result is within tolerance."""
+        for name, expected in self.expect(draw).items():
+            actual = self.as_problem(self.job, name, results[name])
+            if actual.shape != expected.shape:
+                raise WrongResult(f"{name} has the shape {actual.shape}, not {expected.shape}")
+            errors = self.errors(actual, expected, *self._tolerance(name, draw))
+            if errors.wrong and self._widen_scale(name, draw):
+                errors = self.errors(actual, expected, *self._tolerance(name, draw))
+            if errors.wrong:
+                raise WrongResult(self._describe(name, actual, errors, draw))
+            if draw.number == FIRST:
+                self._worst = max(self._worst[0], errors.largest), max(self._worst[1], errors.used)
+        self._checked += 1
 
-    def _reference(self, inputs: Arrays) -> Arrays:
-        job = self.job
-        assert job.spec.reference
-        # A reference that worked in place would change what the variant is given.
-        frozen = {name: _read_only(array) for name, array in inputs.items()}
-        frozen |= {name: inputs[name].copy() for name in inputs if job.buffers[name].role == "inout"}
-        returned = bind(job.spec.reference, call_arguments(job, job.problem, frozen))()
-        results = {
-            name: np.asarray(array) for name, array in named_results(job, returned, "the reference").items()
-        }
-        for name, array in results.items():
-            shape = buffers_of(job.problem)[name].shape
-            if array.shape != shape and not array.size == math.prod(shape) == 1:
-                raise VariantError(f"the reference gives {name} the shape {array.shape}, not {shape}")
-            results[name] = array.reshape(shape)
-        return results
+    def report(self, profile: Profile, origin: Origin = "measured") -> None:
+        profile.metrics.put("check.max_error", self._worst[0], origin)
+        profile.metrics.put("check.tolerance_used_pct", 100 * self._worst[1], origin)
+        profile.metrics.put("check.calls", self._checked, origin)
+        profile.notes += self.notes
 
-    def _first(self, seed: int, run_once: RunOnce) -> Arrays:
-        job = self.job
-        first = reference_job(job)
-        self.notes.append(f"The kernel has no reference: the output of {first.variant} stands in for it.")
-        buffers = run_once(first, make_data(first, seed))
+    def _of_first(self, draw: Draw) -> dict[str, Any]:
+        first = reference_job(self.job)
+        results = self.run_first(first, draw)
         names = [name for name, buffer in first.buffers.items() if buffer.is_result]
-        expected = {name: np.array(as_problem(first, name, buffers[name])) for name in names}
+        expected = {name: self.as_problem(first, name, results[name]) for name in names}
         for name, array in expected.items():
-            if is_float(array.dtype.name) and np.isnan(array).any():
-                error = WrongResult if first.variant == job.variant else VariantError
+            if is_float(array.dtype.name) and np.isnan(self.on_host(array)).any():
+                error = WrongResult if first.variant == self.job.variant else VariantError
                 raise error(f"{first.variant}, which stands in for the reference, leaves NaN in {name}")
         return expected
 
-    def _tolerance(self, name: str) -> tuple[float, float]:
-        job = self.job
-        if job.tolerance:
-            return job.tolerance.rtol, job.tolerance.atol
-        dtype = job.buffers[name].dtype
-        if not is_float(dtype):
+    def _tolerance(self, name: str, draw: Draw) -> tuple[float, float]:
+        job, slack = self.job, _SLACK.get(draw.number, _TIMED_SLACK)
+        dtype, varied = job.buffers[name].dtype, draw.number == VARIED
+        if not (job.tolerance or is_float(dtype)):
             return 0.0, 0.0
+        expected, key = self.expect(draw)[name], (name, varied)
+        if key not in self._scales or math.prod(expected.shape) < _FEW:
+            self._scales[key] = max(self._scales.get(key, 0), _typical_size(self.sample(expected)))
+        if job.tolerance:
+            # Rows with an offset add up to more, and so do their errors.
+            growth = self._scales[key] / (self._scales.get((name, False)) or math.inf)
+            return slack * job.tolerance.rtol, slack * job.tolerance.atol * max(1, growth)
         # Rounding of the inputs and the output costs the same at any length; that of the sums grows with it.
         storage = max(epsilon(buffer.dtype) for buffer in job.buffers.values())
         storage = max(storage, _TF32_EPSILON if job.precision == "tensor_tf32" else 0)
         sums = min(epsilon(dtype), epsilon("float32")) * math.sqrt(job.sum_length)
-        rtol = _ROUNDINGS * (storage + sums)
-        if name not in self._scales:
-            self._scales[name] = _typical_size(self.expected[name])
-        return rtol, rtol * self._scales[name]
+        rtol = slack * _ROUNDINGS * (storage + sums)
+        return rtol, rtol * self._scales[key]
 
-    def _compare(self, name: str, actual: np.ndarray, expected: np.ndarray) -> str | None:
-        if actual.shape != expected.shape:
-            return f"{name} has the shape {actual.shape}, not {expected.shape}"
-        rtol, atol = self._tolerance(name)
+    def _widen_scale(self, name: str, draw: Draw) -> bool:
+        """A few outputs can all be small by cancellation, so ask how far noise in the inputs moves them."""
+        job, expected = self.job, self.expect(draw)[name]
+        is_default = job.spec.reference and not job.tolerance and is_float(job.buffers[name].dtype)
+        if math.prod(expected.shape) >= _FEW or not is_default:
+            return False
+        noise, rng, moves = 2.0**-6, np.random.default_rng(0), []
+        inputs, centre = self.inputs(draw), self.on_host(expected).astype(np.float64)
+        for _ in range(4):
+            nudged = {
+                key: (array * (1 + noise * rng.standard_normal(array.shape, np.float32))).astype(array.dtype)
+                if is_float(array.dtype.name)
+                else array
+                for key, array in inputs.items()
+            }
+            moves.append(self.on_reference(nudged)[name].astype(np.float64) - centre)
+        key = (name, draw.number == VARIED)
+        self._scales[key] = max(self._scales[key], _typical_size(np.array(moves)) / noise)
+        return True
+
+    def _describe(self, name: str, actual: Any, errors: Errors, draw: Draw) -> str:
+        got, want = self.on_host(actual), self.on_host(self.expect(draw)[name])
+        index = tuple(int(i) for i in np.unravel_index(errors.first, want.shape))
+        text = f"{errors.wrong:,} of {want.size:,} elements of {name} are wrong"
+        if errors.unwritten:
+            text += f" ({errors.unwritten:,} are NaN: never written, or computed from unwritten memory)"
+        rtol, atol = self._tolerance(name, draw)
+        limits = f" (rtol {rtol:.2g}, atol {atol:.2g})" if is_float(got.dtype.name) or rtol or atol else ""
+        text += _WHEN.get(draw.number, _WHEN_TIMED)
+        text += f"; the first, at {list(index)}, is {got[index]} and should be {want[index]}{limits}"
+        if errors.used < _NEAR_MISS and not errors.unwritten and rtol and not self.job.tolerance:
+            text += (
+                f". That is at most {errors.used:.1f}× what a sum of {self.job.sum_length:,} terms "
+                "may lose: if it is only rounding, set sum_length or tolerance"
+            )
+        return text
+
+    def on_reference(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        job = self.job
+        assert job.spec.reference
+        # A reference that worked in place would change what the variant is given.
+        given = {
+            name: _protected(array, job.buffers[name].role) if isinstance(array, np.ndarray) else array
+            for name, array in inputs.items()
+        }
+        returned = bind(job.spec.reference, call_arguments(job, job.problem, given))()
+        results = named_results(job, returned, "the reference")
+        for name, value in results.items():
+            array = value if hasattr(value, "__cuda_array_interface__") else np.asarray(value)
+            shape = buffers_of(job.problem)[name].shape
+            if tuple(array.shape) != shape and not math.prod(array.shape) == math.prod(shape) == 1:
+                raise VariantError(f"the reference gives {name} the shape {array.shape}, not {shape}")
+            results[name] = array if tuple(array.shape) == shape else array.reshape(shape)
+        return results
+
+    def evaluate(self, draw: Draw) -> dict[str, Any]:
+        return self.on_reference(draw.arrays)
+
+    def inputs(self, draw: Draw) -> Arrays:
+        return draw.arrays
+
+    def as_problem(self, job: Job, name: str, array: Any) -> Any:
+        return as_problem(job, name, array)
+
+    def on_host(self, array: Any) -> np.ndarray:
+        return np.asarray(array)
+
+    def sample(self, array: Any) -> np.ndarray:
+        return np.asarray(array.flat[:: sample_step(array.size)])
+
+    def errors(self, actual: Any, expected: Any, rtol: float, atol: float) -> Errors:
         exact = not is_float(actual.dtype.name) and rtol == atol == 0
-        wrong, unwritten, first, worst = 0, 0, 0, self._worst
+        wrong, unwritten, first, largest, used = 0, 0, 0, 0.0, 0.0
         for start, got, want in _chunks(actual, expected, exact):
             bad = got != want
             if not exact:
@@ -113,45 +196,28 @@ class Checker:
                     # NaN fails every comparison, so ask "is it close?" and never "is it far?".
                     bad &= ~((error <= allowed) & np.isfinite(want))
                     bad &= ~(np.isnan(got) & np.isnan(want))
-                    used = np.fmax.reduce(error / allowed, initial=worst[1])
-                    worst = float(np.fmax.reduce(error, initial=worst[0])), float(used)
+                    used = float(np.fmax.reduce(error / allowed, initial=used))
+                    largest = float(np.fmax.reduce(error, initial=largest))
                 unwritten += int(np.count_nonzero(np.isnan(got[bad])))
             if not wrong and bad.any():
                 first = start + int(bad.argmax())
             wrong += int(np.count_nonzero(bad))
-        if not wrong:
-            self._worst = worst
-            return None
-        index = tuple(int(i) for i in np.unravel_index(first, expected.shape))
-        text = f"{wrong:,} of {expected.size:,} elements of {name} are wrong"
-        if unwritten:
-            text += f" ({unwritten:,} are NaN: never written, or computed from unwritten memory)"
-        limits = "" if exact else f" (rtol {rtol:.2g}, atol {atol:.2g})"
-        return (
-            f"{text}; the first, at {list(index)}, is {actual[index]} and should be {expected[index]}{limits}"
-        )
+        return Errors(wrong, unwritten, first, largest, used)
 
-    def _widen_scale(self, name: str) -> bool:
-        """A few outputs can all be small by cancellation, so ask how far noise in the inputs moves them."""
-        job, expected = self.job, self.expected[name]
-        if (
-            expected.size >= _FEW
-            or job.tolerance
-            or not job.spec.reference
-            or not epsilon(job.buffers[name].dtype)
-        ):
-            return False
-        noise, rng, moves = 2.0**-6, np.random.default_rng(0), []
-        for _ in range(4):
-            nudged = {
-                key: (array * (1 + noise * rng.standard_normal(array.shape, np.float32))).astype(array.dtype)
-                if is_float(array.dtype.name)
-                else array
-                for key, array in self.data.inputs.items()
-            }
-            moves.append(self._reference(nudged)[name].astype(np.float64) - expected.astype(np.float64))
-        self._scales[name] = max(self._scales[name], _typical_size(np.array(moves)) / noise)
-        return True
+
+def require_inputs_intact(job: Job, buffers: Mapping[str, np.ndarray], initial: Arrays) -> None:
+    for name, buffer in job.buffers.items():
+        if buffer.role == "input" and not _same_bytes(buffers[name], initial[name]):
+            raise overwritten(name)
+
+
+def overwritten(name: str) -> WrongResult:
+    return WrongResult(f"the input {name} was overwritten; if that is meant, mark it `inout`")
+
+
+def sample_step(size: int) -> int:
+    """Odd, so that the sample does not keep to a few columns."""
+    return size // SAMPLE + 1 | 1
 
 
 def _chunks(a: np.ndarray, b: np.ndarray, exact: bool) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -161,15 +227,13 @@ def _chunks(a: np.ndarray, b: np.ndarray, exact: bool) -> Iterator[tuple[int, np
         yield (start, x, y) if exact else (start, x.astype(np.float64), y.astype(np.float64))
 
 
-def _typical_size(array: np.ndarray) -> float:
-    """The root mean square of an even sample, without the outliers that would excuse every other element."""
-    flat = array.reshape(-1)
-    step = flat.size // 65_537 + 1
-    sample = np.abs(flat[:: step | 1].astype(np.float64))
-    sample = sample[np.isfinite(sample) & (sample > 0)]
-    if not sample.size:
+def _typical_size(values: np.ndarray) -> float:
+    """The root mean square, without the outliers that would excuse every other element."""
+    sizes = np.abs(values.astype(np.float64))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if not sizes.size:
         return 0.0
-    return float(np.sqrt(np.mean(np.square(np.minimum(sample, 10 * np.median(sample))))))
+    return float(np.sqrt(np.mean(np.square(np.minimum(sizes, 10 * np.median(sizes))))))
 
 
 def _same_bytes(a: np.ndarray, b: np.ndarray) -> bool:
@@ -177,7 +241,9 @@ def _same_bytes(a: np.ndarray, b: np.ndarray) -> bool:
     return all(np.array_equal(x, y) for _, x, y in _chunks(a.view(bits), b.view(bits), exact=True))
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
+def _protected(array: np.ndarray, role: str) -> np.ndarray:
+    if role == "inout":
+        return array.copy()
     view = array.view()
     view.flags.writeable = False
     return view

@@ -1,46 +1,203 @@
-"""A job's host data: seeded inputs, their conversion for the variant, and poisoned outputs."""
+"""A job's data on the host: seeded inputs that differ from call to call, and their conversion."""
 
+import math
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ado.measure.usercode import bind
+from ado.measure.usercode import asked_for, bind
 from ado.model.dtypes import is_float, numpy_dtype
 from ado.model.job import Argument, Buffer, Job, Scalar, Struct, buffers_of
 from ado.model.spec import InitSpec
-from ado.system.errors import InputError, VariantError
+from ado.system.errors import InputError, VariantError, WrongResult
 
 Arrays = dict[str, np.ndarray]
 
+# The draws with a part of their own. Every later number is that of an ordinary timed call.
+FIRST, VARIED, SECRET = 0, 1, 2
+# In the VARIED draw, a row's scale, and its offset as a share of that. No row has an RMS near 1 or a mean
+# near 0, and none is larger than usual, so what does not overflow on standard normal values still does not.
+ROW_SCALES, ROW_OFFSETS = (0.2, 0.7), (0.25, 0.75)
+
 _ALIGNMENT = 256  # as cudaMalloc's, and a multiple of any cache line
-_POISON_BYTE = 0xA5
+_FLAT_ROW = 1024  # one offset for all of a long vector would swamp its sum
+_LEAST_SPARE = 1 << 16
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples stay far apart, modulo 1
+_SLOW_INIT_S = 1.0
 
 
-@dataclass
-class HostData:
-    inputs: Arrays  # as the reference sees them
-    initial: Arrays  # each of the variant's buffers as it must be before a call; never written to
-    convert_us: float | None
+@dataclass(eq=False)
+class Draw:
+    """The inputs of one call."""
+
+    number: int
+    arrays: Arrays  # those that were made on the host, as the reference sees them
+    expected: dict[str, Any] | None = None  # the reference's results, once they are known
 
 
-def make_data(job: Job, seed: int) -> HostData:
-    inputs: Arrays = {}
-    for name, buffer in buffers_of(job.problem).items():
-        if buffer.role in ("input", "inout"):
-            inputs[name] = _generate(name, buffer, seed, call_arguments(job, job.problem, inputs))
-    start = time.perf_counter()
-    initial = {name: _convert(job, name, inputs) for name in inputs}
-    converted = any(initial[name] is not inputs[name] for name in inputs)
-    convert_us = (time.perf_counter() - start) * 1e6 if converted else None
+class Distribution(NamedTuple):
+    """`shift + scale × x`, for x standard normal, in [0, 1), a whole number below `scale`, or the index."""
+
+    kind: Literal["constant", "arange", "normal", "uniform", "integers"]
+    shift: float = 0
+    scale: float = 1
+
+
+class Values:
+    """Fills buffers as their `init` says."""
+
+    def __init__(self, seed: int, many: bool) -> None:
+        """With `many`, each draw is another window on one longer stretch, which costs no more than a copy."""
+        self.seed, self.many = seed, many
+        self._kept: Arrays = {}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._kept.values())
+
+    def of(self, name: str, buffer: Buffer, number: int, known: Mapping[str, Any]) -> np.ndarray:
+        init = buffer.init or InitSpec()
+        # Seeded by name, so that adding an argument leaves the others' values alone.
+        seed = [self.seed, name_seed(name)]
+        if init.function:
+            values = self._called(name, buffer, {**known, "rng": np.random.default_rng([*seed, number])})
+        elif init.file:
+            values = self._loaded(name, init)
+        else:
+            values = self._window(name, buffer, number, seed)
+        if number == VARIED and has_varied_rows(buffer):
+            values = _vary_rows(values, np.random.default_rng([*seed, number]))
+        values = np.sort(values, axis=-1) if init.sorted else values
+        return _conform(values, buffer, str(init.file or f"the input {name}"))
+
+    def _called(self, name: str, buffer: Buffer, known: Mapping[str, Any]) -> np.ndarray:
+        assert buffer.init and buffer.init.function
+        if name in self._kept:
+            return self._kept[name]
+        function, start = buffer.init.function, time.perf_counter()
+        values = np.asarray(bind(function, {**known, "shape": buffer.shape})())
+        is_fixed = time.perf_counter() - start > _SLOW_INIT_S or not asked_for(function, ["rng"])
+        arrays = [key for key, value in known.items() if isinstance(value, np.ndarray | dict)]
+        if is_fixed and not asked_for(function, arrays):
+            self._kept[name] = values
+        return values
+
+    def _loaded(self, name: str, init: InitSpec) -> np.ndarray:
+        assert init.file
+        if name not in self._kept:
+            try:
+                self._kept[name] = np.asarray(np.load(init.file, allow_pickle=False))
+            except (OSError, ValueError, EOFError) as error:
+                raise InputError(f"{init.file} is not a readable .npy file: {error}") from None
+        return self._kept[name]
+
+    def _window(self, name: str, buffer: Buffer, number: int, seed: list[int]) -> np.ndarray:
+        count, source = math.prod(buffer.shape), distribution(buffer)
+        is_random = source.kind not in ("constant", "arange") and buffer.role in ("input", "inout")
+        spare = max(_LEAST_SPARE, count // 4) if self.many and is_random else 0
+        if name not in self._kept:
+            self._kept[name] = _draw(source, count + spare, buffer.dtype, np.random.default_rng(seed))
+        start = int(number * _GOLDEN % 1 * spare)
+        return self._kept[name][start : start + count].reshape(buffer.shape)
+
+
+class Inputs:
+    """A problem's inputs, draw by draw."""
+
+    def __init__(self, job: Job, seed: int, many: bool = True, elsewhere: Collection[str] = ()) -> None:
+        """The inputs named in `elsewhere` are left to a device."""
+        self.job, self.seed, self.elsewhere = job, seed, elsewhere
+        self.values = Values(seed, many)
+        self.reference_s = math.inf  # the least that the reference has taken on one of the draws
+
+    def draw(self, number: int) -> Draw:
+        job, arrays = self.job, Arrays()
+        for name, buffer in buffers_of(job.problem).items():
+            if buffer.role in ("input", "inout") and name not in self.elsewhere:
+                arrays[name] = self.values.of(name, buffer, number, call_arguments(job, job.problem, arrays))
+        return Draw(number, arrays)
+
+
+class Conversion:
+    """From a draw to what a variant's buffers hold before a call."""
+
+    def __init__(self, job: Job, seed: int, elsewhere: Collection[str] = ()) -> None:
+        self.job, self.elsewhere = job, elsewhere
+        self.time_us: float | None = None  # of the last one, where it changed anything
+        self._values = Values(seed, many=False)
+
+    def initial(self, draw: Draw) -> Arrays:
+        """Never to be written to. A buffer that is absent starts as poison."""
+        job, start = self.job, time.perf_counter()
+        initial = {name: _convert(job, name, draw.arrays) for name in draw.arrays}
+        if any(initial[name] is not array for name, array in draw.arrays.items()):
+            self.time_us = (time.perf_counter() - start) * 1e6
+        for name, buffer in job.buffers.items():
+            if buffer.init and name not in initial and name not in self.elsewhere:
+                initial[name] = self._values.of(name, buffer, FIRST, call_arguments(job, job.args, initial))
+        return initial
+
+    def buffers(self, draw: Draw) -> Arrays:
+        """Fresh copies of them all."""
+        arrays = {name: aligned_empty(b.shape, numpy_dtype(b.dtype)) for name, b in self.job.buffers.items()}
+        fill(self.job, arrays, self.initial(draw))
+        return arrays
+
+
+def fill(job: Job, arrays: Arrays, initial: Arrays) -> None:
     for name, buffer in job.buffers.items():
-        if name not in initial:
-            known = call_arguments(job, job.args, initial)
-            initial[name] = _generate(name, buffer, seed, known) if buffer.init else _poisoned(buffer)
-    return HostData(inputs, initial, convert_us)
+        if name in initial:
+            np.copyto(arrays[name], initial[name])
+        else:
+            arrays[name].reshape(-1).view(np.uint8).fill(poison_byte(buffer))
+
+
+def poison_byte(buffer: Buffer) -> int:
+    """NaN in every float, or an unlikely integer: an element that is never written cannot pass."""
+    return 0xFF if is_float(buffer.dtype) else 0xA5
+
+
+def read_by_functions(job: Job) -> set[str]:
+    """The buffers that a `convert` or `init` function asks for, itself or in a struct."""
+    buffers = (*buffers_of(job.problem).values(), *job.buffers.values())
+    functions = [f for buffer in buffers for f in (buffer.convert, buffer.init and buffer.init.function) if f]
+    names = {name for function in functions for name in asked_for(function, job.args)}
+    structs = [arg for name in names if isinstance(arg := job.args[name], Struct)]
+    return names | {field for struct in structs for field in struct.fields.values() if isinstance(field, str)}
+
+
+def name_seed(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def has_varied_rows(buffer: Buffer) -> bool:
+    return buffer.init is None and is_float(buffer.dtype) and buffer.role in ("input", "inout")
+
+
+def row_length(shape: tuple[int, ...]) -> int:
+    return shape[-1] if len(shape) > 1 and shape[-1] > 1 else _FLAT_ROW
+
+
+def distribution(buffer: Buffer) -> Distribution:
+    init = buffer.init or InitSpec()
+    if init.distribution in ("zeros", "ones"):
+        return Distribution("constant", init.distribution == "ones", 0)
+    if init.distribution == "arange":
+        return Distribution("arange")
+    low = float(init.low or 0)
+    bounded = init.low is not None or init.high is not None or not is_float(buffer.dtype)
+    if init.distribution == "normal" or (init.distribution is None and not bounded):
+        # Real values of both signs: small integers would hide rounding.
+        return Distribution("normal", float(init.mean), float(init.std))
+    if is_float(buffer.dtype):
+        return Distribution("uniform", low, float(1 if init.high is None else init.high) - low)
+    first = int(init.low or 0)
+    end = init.high if init.high is not None else 2 if buffer.dtype == "bool" else first + 100
+    return Distribution("integers", first, int(end) - first)
 
 
 def call_arguments(job: Job, args: Mapping[str, Argument], arrays: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,6 +233,12 @@ def named_results(job: Job, returned: Any, who: str) -> dict[str, Any]:
     raise VariantError(f"{who} must return {wanted}")
 
 
+def require_shape(name: str, shape: tuple[int, ...], buffer: Buffer) -> None:
+    """Of what a variant returned. One value may have any shape."""
+    if shape != buffer.shape and not math.prod(shape) == math.prod(buffer.shape) == 1:
+        raise WrongResult(f"the returned {name} has the shape {shape}, not {buffer.shape}")
+
+
 def aligned_copy(array: np.ndarray) -> np.ndarray:
     copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
@@ -94,16 +257,6 @@ def _scalar(scalar: Scalar) -> Any:
     return np.float32(scalar.value) if scalar.dtype == "float32" else scalar.value
 
 
-def _poisoned(buffer: Buffer) -> np.ndarray:
-    """NaN, or an unlikely integer: an element that is never written cannot pass for a result."""
-    array = np.empty(buffer.shape, numpy_dtype(buffer.dtype))
-    if is_float(buffer.dtype):
-        array.fill(np.nan)
-    else:
-        array.reshape(-1).view(np.uint8).fill(_POISON_BYTE)
-    return array
-
-
 def _convert(job: Job, name: str, inputs: Arrays) -> np.ndarray:
     buffer, array = job.buffers[name], inputs[name]
     if buffer.convert:
@@ -119,46 +272,27 @@ def _conform(array: Any, buffer: Buffer, what: str) -> np.ndarray:
     return np.asarray(array, numpy_dtype(buffer.dtype), order="C")
 
 
-def _generate(name: str, buffer: Buffer, seed: int, known: Mapping[str, Any]) -> np.ndarray:
-    init = buffer.init or InitSpec()
-    # Seeded by name, so that adding an argument leaves the others' values alone.
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-    if init.file:
-        try:
-            values = np.load(init.file, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{init.file} is not a readable .npy file: {error}") from None
-    elif init.function:
-        values = bind(init.function, {**known, "rng": rng, "shape": buffer.shape})()
-    else:
-        values = _draw(init, buffer, rng)
-    if init.sorted:
-        values = np.sort(values, axis=-1)
-    return _conform(values, buffer, str(init.file or f"the input {name}"))
-
-
-def _draw(init: InitSpec, buffer: Buffer, rng: np.random.Generator) -> np.ndarray:
-    shape, dtype = buffer.shape, numpy_dtype(buffer.dtype)
-    if init.distribution in ("zeros", "ones"):
-        return np.full(shape, init.distribution == "ones", dtype)
-    if init.distribution == "arange":
-        return np.arange(np.prod(shape)).reshape(shape)
-    low = float(init.low or 0)
-    wide: Any = np.float64 if buffer.dtype == "float64" else np.float32
-    bounded = init.low is not None or init.high is not None or not is_float(buffer.dtype)
-    if init.distribution == "normal" or (init.distribution is None and not bounded):
-        # Real values of both signs: small integers would hide rounding.
-        values, scale, shift = rng.standard_normal(shape, wide), float(init.std), float(init.mean)
-    elif is_float(buffer.dtype):
-        values, scale, shift = (
-            rng.random(shape, wide),
-            float(1 if init.high is None else init.high) - low,
-            low,
-        )
-    else:
-        high = init.high if init.high is not None else 2 if buffer.dtype == "bool" else low + 100
-        return rng.integers(int(low), int(high), shape, dtype)
+def _draw(source: Distribution, count: int, dtype: str, rng: np.random.Generator) -> np.ndarray:
+    kind, shift, scale = source
+    if kind == "constant":
+        return np.full(count, shift, numpy_dtype(dtype))
+    if kind == "integers":
+        return rng.integers(int(shift), int(shift + scale), count, numpy_dtype(dtype))
+    if kind == "arange":
+        return np.arange(count).astype(numpy_dtype(dtype))
+    wide: Any = np.float64 if dtype == "float64" else np.float32
+    values = rng.standard_normal(count, wide) if kind == "normal" else rng.random(count, wide)
     if (scale, shift) != (1, 0):
         values *= scale
         values += shift
-    return values
+    return values.astype(numpy_dtype(dtype), copy=False)
+
+
+def _vary_rows(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    length = row_length(values.shape)
+    rows = -(-values.size // length)
+    varied = np.zeros((rows, length), np.float64 if values.dtype == np.float64 else np.float32)
+    varied.reshape(-1)[: values.size] = values.reshape(-1)
+    varied += rng.choice([-1, 1], (rows, 1)) * rng.uniform(*ROW_OFFSETS, (rows, 1))
+    varied *= rng.uniform(*ROW_SCALES, (rows, 1))
+    return varied.reshape(-1)[: values.size].reshape(values.shape)

@@ -1,115 +1,173 @@
-"""What the `cpu` and `cuda` runners share: check, time in several processes, check again."""
+"""What the `cpu` and `cuda` runners share: calls that are all alike, and a rule for when to stop timing.
 
+Every call gets inputs that the variant has not seen, and poisoned outputs. Which calls are held against
+the reference is settled afterwards, fastest first, so a call that skips its work picks itself out.
+"""
+
+import bisect
+import itertools
 import math
+import random
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import ClassVar, Protocol
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from ado.analysis.statistics import Alternation, Round, paired_speedup, quietest_stretch, summarize
-from ado.analysis.verdict import is_settled
-from ado.measure.base import Measurement, Runner
-from ado.measure.checking import Checker
-from ado.measure.data import HostData, make_data
-from ado.measure.sampling import Quota, collect_samples
-from ado.model.job import Job
+from ado.analysis.statistics import is_steady
+from ado.measure.base import Runner
+from ado.measure.checking import Checker, Results
+from ado.measure.data import FIRST, SECRET, VARIED, Draw, Inputs, has_varied_rows
+from ado.model.job import Job, buffers_of
 from ado.model.profile import Profile
-from ado.model.settings import Settings
-from ado.system import workers
+from ado.model.settings import Timing
+from ado.system.errors import VariantError
 
-_MOST_RESAMPLES = 10_000
+_KEPT_BYTES = 512 << 20
+_MOST_KEPT = 400
+_SECRET_CHANCE = 1 / 6
+_BACKED = 0.9  # a call this close to a checked one gained nothing worth a reference's time
+_MOST_DISCARDS = 50
+_MOST_SAMPLES = 100  # of one process, where noise decides
+_LEAST_SAMPLES = 10
+_LEAST_SPAN_S = 0.1  # after which three samples will do
+
+
+class TimedRunner(Runner):
+    @abstractmethod
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Keeps other ado processes off the hardware."""
+
+    @abstractmethod
+    def resample(self, job: Job) -> Profile:
+        """One more short timing. The caller holds `exclusive()`."""
 
 
 class Execution(Protocol):
     """A job with its buffers in place, inside a worker: the only part that touches a device."""
 
-    def run(self) -> Mapping[str, np.ndarray]:
-        """Restore every buffer that is not an input, call once, and return all buffers on the host."""
+    def call(self, draw: Draw) -> float | None:
+        """Fill the buffers, and time one call in µs. None discards the sample."""
+
+    def results(self) -> Results:
+        """Of the last call, as they were when it ended. Later calls leave them alone."""
+
+    def require_intact(self, draw: Draw) -> None:
+        """Raise `WrongResult` if the last call wrote to what is not its to write."""
+
+
+class Trial:
+    """One variant's calls, and the checks that back their times."""
+
+    def __init__(
+        self, execution: Execution, inputs: Inputs, checker: Checker, check_s: float, secret: bool = False
+    ) -> None:
+        """`check_s` may be spent on calls that need no check. With `secret`, one call at random gets the
+        SECRET draw, whose results `inputs` keeps, so that most variants need no reference of their own."""
+        self.execution, self.inputs, self.checker, self.check_s = execution, inputs, checker, check_s
+        self.backed_us = math.inf  # the time of the fastest timed call that was found right
+        self._secret = secret
+        self._numbers = itertools.count(SECRET + 1)
+        self._kept: list[tuple[float, Results, Draw]] = []
+        self._room = min(_MOST_KEPT, max(1, _KEPT_BYTES // checker.job.footprint))
+
+    def start(self, check: bool = True) -> None:
+        """The first call compiles and faults pages in, so its time says nothing."""
+        self._call_once(FIRST, check)
+
+    def check_varied(self) -> None:
+        if any(map(has_varied_rows, buffers_of(self.checker.job.problem).values())):
+            self._call_once(VARIED, check=True)
+
+    def next_draw(self) -> Draw:
+        return self.inputs.draw(next(self._numbers))
 
     def sample(self) -> float | None:
-        """Time one call in µs, with the cache mode and the resets it needs. None discards the sample."""
+        is_secret = self._secret and random.SystemRandom().random() < _SECRET_CHANCE
+        draw = self.inputs.draw(SECRET) if is_secret else self.next_draw()
+        elapsed = self.execution.call(draw)
+        if is_secret:
+            self._secret = False
+            self._check_now(draw)
+            self.backed_us = min(self.backed_us, elapsed or math.inf)
+        elif elapsed is not None and (len(self._kept) < self._room or elapsed < self._kept[-1][0]):
+            del self._kept[self._room - 1 :]
+            bisect.insort(self._kept, (elapsed, self.execution.results(), draw), key=lambda kept: kept[0])
+            if self._kept[0][2] is draw:
+                self.execution.require_intact(draw)
+        return elapsed
 
-    def describe(self, thorough: bool) -> Profile:
-        """What else is known after timing. Only the first process of a run is asked to be thorough."""
+    def settle(self) -> None:
+        """Check the calls since the last time: the fastest, unless one as fast was right, then what fits."""
+        deadline = time.perf_counter() + self.check_s
+        kept, self._kept = self._kept, []
+        while kept:
+            elapsed, results, draw = kept.pop(0)
+            is_affordable = time.perf_counter() + self.inputs.reference_s < deadline
+            if elapsed >= _BACKED * self.backed_us and not is_affordable:
+                return
+            self._check(results, draw)
+            self.backed_us = min(self.backed_us, elapsed)
 
+    def _call_once(self, number: int, check: bool) -> None:
+        draw = self.inputs.draw(number)
+        if check:
+            self._expect(draw)  # before the variant could tamper with the reference
+        self.execution.call(draw)
+        if check:
+            self._check_now(draw)
 
-class TimedRunner(Runner):
-    preload: ClassVar[tuple[str, ...]]
+    def _check_now(self, draw: Draw) -> None:
+        results = self.execution.results()
+        self.execution.require_intact(draw)
+        self._check(results, draw)
 
-    @abstractmethod
-    def opener(self) -> Callable[[Job, HostData], Execution]:
-        """Makes an `Execution` in the worker, so it must be picklable."""
+    def _check(self, results: Results, draw: Draw) -> None:
+        self._expect(draw)
+        self.checker.check(results, draw)
 
-    @abstractmethod
-    def exclusive(self) -> AbstractContextManager[None]:
-        """Keeps other ado processes off the hardware."""
-
-    def measure(self, job: Job) -> Measurement:
-        timing = self.settings.timing
-        samples, budget_s = math.ceil(timing.samples / timing.processes), timing.budget_s / timing.processes
-        quota = Quota(samples, budget_s, warmup_s=timing.warmup_s)
-        with self.exclusive():
-            profile = self._in_worker(job, quota, check=True)
-            for _ in range(timing.processes - 1):
-                more = self._in_worker(job, quota, check=False)
-                profile.samples_us += more.samples_us
-                profile.disturbances += [
-                    text for text in more.disturbances if text not in profile.disturbances
-                ]
-                if discarded := more.metrics.get("time.discarded"):
-                    total = discarded + (profile.metrics.get("time.discarded") or 0)
-                    profile.metrics.put("time.discarded", total, "measured")
-        summarize(profile, wanted=timing.samples)
-        return Measurement(profile)
-
-    def alternate(self, before: Job, after: Job, most: int) -> Alternation:
-        rounds: list[Round] = []
-        disturbances: list[str] = []
-        with self.exclusive():
-            while len(rounds) < most:
-                # Swapping the order cancels any edge that going first or second gives.
-                order = 1 if len(rounds) % 2 == 0 else -1
-                old, new = [self.resample(job) for job in (before, after)[::order]][::order]
-                rounds.append((quietest_stretch(old.samples_us[0]), quietest_stretch(new.samples_us[0])))
-                disturbances += old.disturbances + new.disturbances
-                is_look = len(rounds) % 5 == 0
-                if is_look and is_settled(paired_speedup(rounds), late=2 * len(rounds) >= most):
-                    break
-        return Alternation(rounds, disturbances)
-
-    def resample(self, job: Job) -> Profile:
-        """A short timing in one fresh process, for one side of an interleaved comparison.
-
-        The warm-up is sampled too, which gives more chances of a quiet stretch for the same time.
-        The caller holds `exclusive()` across both sides.
-        """
-        timing = self.settings.timing
-        quota = Quota(_MOST_RESAMPLES, timing.warmup_s + timing.budget_s / 100, least=1)
-        return self._in_worker(job, quota, check=False)
-
-    def _in_worker(self, job: Job, quota: Quota, check: bool) -> Profile:
-        arguments = (self.opener(), job, self.settings, quota, check)
-        return workers.call(time_job, *arguments, timeout_s=self.settings.timeout_s, preload=self.preload)
+    def _expect(self, draw: Draw) -> None:
+        if draw.expected is None:
+            start = time.perf_counter()
+            self.checker.expect(draw)
+            self.inputs.reference_s = min(self.inputs.reference_s, time.perf_counter() - start)
 
 
-def time_job(
-    opener: Callable[[Job, HostData], Execution], job: Job, settings: Settings, quota: Quota, check: bool
-) -> Profile:
-    data = make_data(job, settings.seed)
-    checker = Checker(job, data, settings.seed, lambda *given: opener(*given).run()) if check else None
-    execution = opener(job, data)
-    if checker:
-        checker.check(execution.run())
-    samples, discarded = collect_samples(execution.sample, quota, time.perf_counter)
-    profile = execution.describe(thorough=check)
-    profile.samples_us = [samples]
-    if discarded:
-        profile.metrics.put("time.discarded", discarded, "measured")
-    if checker:
-        checker.check(execution.run(), " after timing, though the first call was right")
-        profile.metrics.update(checker.metrics())
-        profile.notes += checker.notes
-    return profile
+class Quota(NamedTuple):
+    """After `warmup_s`, stop at `samples` or else when the noise is low. `budget_s` ends it at `least`."""
+
+    samples: int | None
+    budget_s: float
+    least: int = 2
+    warmup_s: float = 0.0
+
+    @classmethod
+    def for_each_process(cls, timing: Timing) -> "Quota":
+        samples = timing.samples and math.ceil(timing.samples / timing.processes)
+        return cls(samples, timing.budget_s / timing.processes, warmup_s=timing.warmup_s)
+
+
+def collect_samples(
+    sample: Callable[[], float | None], quota: Quota, clock: Callable[[], float] = time.perf_counter
+) -> tuple[list[float], int]:
+    """The samples, and how many the device discarded."""
+    start = clock()
+    while clock() - start < quota.warmup_s:
+        sample()
+    samples: list[float] = []
+    discarded = 0
+    start = clock()
+    while len(samples) < (quota.samples or _MOST_SAMPLES):
+        spent = clock() - start
+        if spent >= quota.budget_s and (len(samples) >= quota.least or discarded >= _MOST_DISCARDS):
+            break
+        enough = len(samples) >= (3 if spent >= _LEAST_SPAN_S else _LEAST_SAMPLES)
+        if quota.samples is None and enough and is_steady(samples):
+            break
+        if (value := sample()) is None:
+            discarded += 1
+        else:
+            samples.append(value)
+    if not samples:
+        raise VariantError(f"all {discarded} samples were discarded because the device was throttled")
+    return samples, discarded

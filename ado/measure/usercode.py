@@ -5,7 +5,7 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,43 @@ from ado.model.spec import Function
 from ado.system.cache import cache_dir
 from ado.system.errors import InputError, unknown
 
+_PREFIX = "ado_user_"
+
+
+class Scope:
+    """One variant's own copy of its modules, for a process that runs several.
+
+    They are in `sys.modules` only inside the block, so two versions of one file can take turns.
+    """
+
+    def __init__(self) -> None:
+        self._modules: dict[str, ModuleType] = {}
+        self._folders: list[str] = []
+        self._outside: tuple[set[str], list[str]] = (set(), [])
+
+    def __enter__(self) -> None:
+        self._outside = set(sys.modules), list(sys.path)
+        sys.modules.update(self._modules)
+        sys.path[:0] = self._folders
+
+    def __exit__(self, *error: object) -> None:
+        modules, path = self._outside
+        self._folders = [folder for folder in sys.path if folder not in path]
+        sys.path[:] = path
+        new = sys.modules.keys() - modules
+        homes = {Path(sys.modules[name].__file__ or "").parent for name in new if name.startswith(_PREFIX)}
+        own = [name for name in new if name in self._modules or _is_from(name, homes)]
+        self._modules = {name: sys.modules.pop(name) for name in own}
+
+
+def _is_from(name: str, folders: Collection[Path]) -> bool:
+    """Libraries stay loaded, also from a virtual environment inside one of these folders."""
+    module = vars(sys.modules[name]) if isinstance(sys.modules[name], ModuleType) else {}
+    place = Path(module.get("__file__") or next(iter(module.get("__path__") or ()), ""))
+    top = name.partition(".")[0]
+    inside = (place == folder / f"{top}.py" or place.is_relative_to(folder / top) for folder in folders)
+    return name.startswith(_PREFIX) or (top != "ado" and any(inside))
+
 
 def load_function(function: Function) -> Callable[..., Any]:
     module = _load_module(function)
@@ -24,6 +61,14 @@ def load_function(function: Function) -> Callable[..., Any]:
         defined = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
         raise InputError(unknown(f"function in {function.path.name}", function.name, defined))
     return getattr(module, function.name)
+
+
+def asked_for(function: Function, names: Collection[str]) -> set[str]:
+    """Those of the names that `bind` would pass to it."""
+    loaded = load_function(function)
+    parameters = inspect.signature(getattr(loaded, "py_func", loaded)).parameters
+    takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {name for name in names if takes_all or name in parameters}
 
 
 def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
@@ -50,7 +95,7 @@ def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
 def _load_module(function: Function) -> ModuleType:
     path = function.path
     # Kernels share file names, so the path is part of the name. numba's cache needs that to be stable.
-    name = f"ado_user_{hashlib.sha256(str(path).encode()).hexdigest()[:12]}_{path.stem}"
+    name = f"{_PREFIX}{hashlib.sha256(str(path).encode()).hexdigest()[:12]}_{path.stem}"
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)

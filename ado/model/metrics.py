@@ -1,7 +1,7 @@
 """Numbers that carry their origin. An unknown number is absent, never 0."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ado.model.base import Stored
@@ -10,7 +10,9 @@ from ado.model.vocabulary import MODEL_PREFIX, Key, Metric
 Origin = Literal["measured", "counted", "modelled", "declared"]
 
 # The kinds of time that come from samples, so that they can be measured again.
-TIMED_METRICS: tuple[Metric, ...] = ("time.p50_us",)
+TIMED_METRICS: tuple[Metric, ...] = ("time.p50_us", "time.kernel_us")
+# Events add 2 to 3 µs to a sample, so below this a kernel is judged by its own time.
+SHORT_US = 20.0
 # The kinds of time, best first. Two runs are compared on one kind that both have.
 TIME_METRICS: tuple[Metric, ...] = (
     "time.p50_us",
@@ -52,7 +54,8 @@ class Metrics(Stored):
         return None
 
     def time(self) -> Reading | None:
-        return self.find(*TIME_METRICS)
+        kind = common_time([self])
+        return self.find(kind) if kind else None
 
     def readings(self) -> Iterator[Reading]:
         return (Reading(Key(name), value, self.origins[name]) for name, value in self.values.items())
@@ -60,3 +63,12 @@ class Metrics(Stored):
     def update(self, other: "Metrics") -> None:
         self.values |= other.values
         self.origins |= other.origins
+
+
+def common_time(runs: Sequence[Metrics]) -> Metric | None:
+    """The best kind of time that they all have."""
+    pairs = [(run.get("time.kernel_us") or math.inf, run.get("time.p50_us") or 0) for run in runs]
+    # Tracing slows a kernel of very many blocks by more than the events do.
+    if all(own <= events for own, events in pairs) and any(events < SHORT_US for _, events in pairs):
+        return "time.kernel_us"
+    return next((name for name in TIME_METRICS if all(run.find(name) for run in runs)), None)

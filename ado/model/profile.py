@@ -20,6 +20,8 @@ Bound = Literal[
     "memory", "compute", "latency", "occupancy", "launch", "host", "transfer", "communication", "unknown"
 ]
 
+THROTTLED = "The GPU was throttled by"  # how such a disturbance begins
+
 
 class Roofs(Stored):
     """Ceilings: dense TFLOP/s by precision, and GB/s by level of memory."""
@@ -50,7 +52,9 @@ class Profile(Stored):
 
     metrics: Metrics = Field(default_factory=Metrics)
     launches: list[LaunchProfile] = []
-    samples_us: list[list[float]] = []  # a list per process
+    samples_us: list[list[float]] = []  # a list per process, or on a GPU per place in memory
+    kernel_samples_us: list[list[float]] = []  # likewise by CUPTI, of a short kernel
+    compilers: list[str] = []  # of the launches, with their versions
     roofs: Roofs | None = None
     precision: str | None = None  # the compute roof that applies
     cache: Literal["cold", "hot"] | None = None

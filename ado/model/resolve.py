@@ -12,6 +12,8 @@ from ado.model.spec import CodeSpec, CudaSpec, Expr, KernelSpec, LaunchSpec
 from ado.system.errors import InputError, unknown
 
 _PRECISIONS = {"float64": "fp64", "float32": "fp32"}
+# Its tolerance still tells fp32 from TF32 and fp16.
+_LONGEST_LIKELY_AXIS = 16_384
 
 
 def resolve(
@@ -47,8 +49,9 @@ def resolve(
     launches = [
         _launch(launch, args, names, f"{where}.cuda[{index}]") for index, launch in enumerate(cuda.launches)
     ]
+    flops = _amount(spec.flops, names, "flops")
     with at("sum_length"):
-        sum_length = evaluate_count(spec.sum_length, names)
+        declared = None if spec.sum_length is None else evaluate_count(spec.sum_length, names)
     return Job(
         **common,
         params=values,
@@ -60,9 +63,9 @@ def resolve(
         include_dirs=tuple(cuda.include_dirs),
         graph=cuda.graph,
         min_arch=chosen.min_arch,
-        flops=_amount(spec.flops, names, "flops"),
+        flops=flops,
         bytes=_least_bytes(spec, problem, args, names),
-        sum_length=sum_length,
+        sum_length=declared or _likely_sum_length(problem, flops),
         precision=chosen.precision or spec.precision or _default_precision(args),
         tolerance=chosen.tolerance or spec.tolerance,
         hypothesis=code.hypothesis or chosen.hypothesis,
@@ -152,6 +155,16 @@ def _least_bytes(
     declared = _amount(spec.bytes, names, "bytes")
     # A declared figure is for the kernel's own dtypes, so it shrinks with a narrower variant.
     return once_through(args) if declared is None else declared * once_through(args) / once_through(problem)
+
+
+def _likely_sum_length(problem: Mapping[str, Argument], flops: float | None) -> int:
+    """The most terms that the shapes and the FLOPs suggest for one output."""
+    buffers = buffers_of(problem).values()
+    outputs = min(math.prod(buffer.shape) for buffer in buffers if buffer.is_result)
+    inputs = [buffer.shape for buffer in buffers if buffer.role in ("input", "inout")]
+    # A square product has the shapes of a plain addition, and a scan those of a copy.
+    axes = [min(extent, _LONGEST_LIKELY_AXIS) for shape in inputs for extent in shape]
+    return math.ceil(max(1, (flops or 0) / outputs, *(math.prod(s) / outputs for s in inputs), *axes))
 
 
 def _default_precision(args: Mapping[str, Argument]) -> str:

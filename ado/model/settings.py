@@ -19,10 +19,11 @@ class RunnerSettings(Strict):
 
 
 class Timing(Strict):
-    samples: PositiveInt = 100  # over all processes
+    samples: PositiveInt | None = None  # over all processes; when unset, until the noise is low
     budget_s: PositiveFloat = 3.0  # for those samples
-    warmup_s: NonNegativeFloat = 0.1  # in each process
-    processes: PositiveInt = 3
+    warmup_s: NonNegativeFloat = 0.1
+    processes: PositiveInt = 3  # on a GPU, places in memory
+    sustain_s: NonNegativeFloat = 0.0  # cuda: also run back to back for this long
     rounds: NonNegativeInt = 40  # the most times that a verdict measures both sides again
 
 
@@ -41,6 +42,6 @@ class Settings(Strict):
     runner: RunnerSettings
     cache: CacheMode = "cold"
     seed: NonNegativeInt = 0
-    timeout_s: PositiveFloat = 120.0  # for each worker process
+    timeout_s: PositiveFloat = 120.0  # for each step in a worker
     timing: Timing = Field(default_factory=Timing)
     ncu: NcuSettings = Field(default_factory=NcuSettings)

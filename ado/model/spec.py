@@ -137,9 +137,10 @@ class KernelSpec(Strict):
     constraints: list[str] = []
     args: dict[str, ArgSpec]
     reference: Function | None = None
+    reference_on_gpu: bool = False  # it also works on CuPy arrays
     flops: Expr | None = None
     bytes: Expr | None = None
-    sum_length: Expr = 1
+    sum_length: Expr | None = None
     tolerance: Tolerance | None = None
     precision: Precision | None = None
     variants: dict[str, VariantSpec] = Field(min_length=1)

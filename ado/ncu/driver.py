@@ -2,13 +2,15 @@
 
 import logging
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from ado.model.profile import Profile
 from ado.model.reader import ImportOptions
 from ado.model.settings import CacheMode, NcuSettings
 from ado.ncu.command import Selection, collecting, controlling, selecting, with_overrides
+from ado.ncu.container import GrowingReport
 from ado.ncu.failures import NO_MATCH, NO_METRIC, PROGRAM_FAILED, NcuError, explain
 from ado.ncu.locate import locate
 from ado.ncu.profiles import sequence_profile
@@ -26,15 +29,20 @@ from ado.system.errors import InputError
 from ado.system.recording import signal_profiler, start_profiler
 from ado.system.userfile import UserFile
 
-__all__ = ["Capture", "Ncu", "NcuError", "Selection", "find_ncu"]
+__all__ = ["TOO_LONG", "Capture", "Ncu", "NcuError", "Selection", "Session", "find_ncu"]
 
 log = logging.getLogger(__name__)
+
+TOO_LONG = "ncu took more than"
 
 _PROBE_TIMEOUT_S = 120.0
 _PROBE_METRIC = "sm__cycles_elapsed.sum"
 _BY_HAND = "run the program under ncu by hand to see why"
 _GRACE_S = 5.0
+_POLL_S = 0.01
+_WRITING_S = 3.0  # that a result may take to reach the report
 _OUTPUT_BYTES = 1 << 20
+_LAUNCH = "==PROF== Profiling "
 
 
 @dataclass(frozen=True)
@@ -97,21 +105,14 @@ class Ncu:
         settings: NcuSettings,
         env: Mapping[str, str] | None,
     ) -> Capture:
-        with tempfile.TemporaryDirectory(prefix="ado-ncu-") as folder:
-            path, failure = self._run(flags, command, Path(folder), settings.timeout_s, env)
+        with self._run(flags, command, settings.timeout_s, env) as (session, failure):
             # Named launches stand whatever the program did later. A sequence may have broken off.
-            if failure and not (
-                select.kernels and path.is_file() and failure.cause.startswith(PROGRAM_FAILED)
-            ):
+            stands = select.kernels and session.report.is_file()
+            if failure and not (stands and failure.cause.startswith(PROGRAM_FAILED)):
                 raise failure
-            try:
-                report = read_report(UserFile(path), ImportOptions(sequence=not select.kernels))
-            except InputError as error:
-                reason = str(error).removeprefix(f"{path}: ")
-                raise NcuError(f"ncu's report is unusable: {reason}", _BY_HAND) from None
-            note_settings(report, " ".join(flags), f"ncu {self.version}")
-            report.notes += [f"{failure.cause.capitalize()}."] if failure else []
-            return Capture(path.read_bytes(), [str(self.path), *flags, *command], report)
+            capture = session.read(session.report, sequence=not select.kernels)
+        capture.report_data.notes += [f"{failure.cause.capitalize()}."] if failure else []
+        return capture
 
     def probe(
         self, command: Sequence[str], settings: NcuSettings, env: Mapping[str, str] | None = None
@@ -119,82 +120,118 @@ class Ncu:
         """Read one counter of `command`'s first launch, to learn early that ncu cannot work here."""
         own = ["--launch-count", "1", "--metrics", _PROBE_METRIC, *controlling(settings, "hot", self.version)]
         chosen = [flag for flag in settings.flags if flag.startswith("--clock-control=")]
-        with tempfile.TemporaryDirectory(prefix="ado-ncu-") as folder:
-            timeout_s = min(settings.timeout_s, _PROBE_TIMEOUT_S)
-            _, failure = self._run(with_overrides(own, chosen), command, Path(folder), timeout_s, env)
-        if failure:
-            raise failure
+        timeout_s = min(settings.timeout_s, _PROBE_TIMEOUT_S)
+        with self._run(with_overrides(own, chosen), command, timeout_s, env) as (_, failure):
+            if failure:
+                raise failure
 
+    @contextmanager
     def _run(
+        self, flags: Sequence[str], command: Sequence[str], timeout_s: float, env: Mapping[str, str] | None
+    ) -> Iterator[tuple["Session", NcuError | None]]:
+        """The session, once it has ended, and what went wrong."""
+        with (
+            tempfile.TemporaryDirectory(prefix="ado-ncu-") as folder,
+            closing(Session(self, flags, command, Path(folder), env)) as session,
+        ):
+            session.wait(lambda: False, timeout_s)
+            yield session, session.failure()
+
+
+class Session:
+    """One ncu process. It writes each launch as it ends, so `take` can read it while the program goes on."""
+
+    def __init__(
         self,
+        ncu: Ncu,
         flags: Sequence[str],
         command: Sequence[str],
         folder: Path,
-        timeout_s: float,
         env: Mapping[str, str] | None,
-    ) -> tuple[Path, NcuError | None]:
-        """Where the report is, and what went wrong."""
+    ) -> None:
         # ncu would take a program whose name starts with a dash for one of its own flags.
         program = shutil.which(command[0])
         if program is None:
             raise NcuError(f"there is no program {command[0]!r}", "check the command")
-        report = folder / "profile.ncu-rep"
+        self.ncu, self.flags, self.command = ncu, flags, command
+        self.report, self._log = folder / "profile.ncu-rep", folder / "output"
+        self._parts, self._heard = GrowingReport(self.report), 0
         # A % in the report's name starts one of ncu's macros.
-        destination = ["--force-overwrite", "--export", str(report).replace("%", "%%")]
-        argv = [str(self.path), *flags, *destination, str(Path(program).absolute()), *command[1:]]
+        destination = ["--force-overwrite", "--export", str(self.report).replace("%", "%%")]
+        argv = [str(ncu.path), *flags, *destination, str(Path(program).absolute()), *command[1:]]
         log.debug("running %s", shlex.join(argv))
-        status, output = _execute(argv, folder / "output", timeout_s, env)
-        if status != 0 or not report.is_file():
-            cause = f"ncu exited with status {status}" if status else "ncu wrote no report"
-            failure = explain(output) or NcuError(cause, _BY_HAND)
-            if failure.cause.startswith(PROGRAM_FAILED) and (said := _last_words(folder / "output")):
-                failure = NcuError(failure.cause, f"its last line was: {said}")
-            return report, failure
-        return report, None
+        # A file and not a pipe, which a child of the program could hold open for ever.
+        with self._log.open("wb") as sink:
+            options = {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": subprocess.STDOUT}
+            self._process = start_profiler(argv, env={**os.environ, **(env or {})}, **options)
+
+    def wait(self, is_done: Callable[[], bool], timeout_s: float) -> None:
+        """Until then, or until ncu ends."""
+        deadline = time.monotonic() + timeout_s
+        while self._process.poll() is None and not is_done():
+            if time.monotonic() > deadline:
+                raise NcuError(
+                    f"{TOO_LONG} {timeout_s:g} s", "raise ncu.timeout_s, or profile a smaller ncu.size"
+                )
+            time.sleep(_POLL_S)
+
+    def take(self, is_done: Callable[[], bool], timeout_s: float) -> Capture:
+        """The launches since the last time, as a report of their own, once the program has made them."""
+        self.wait(lambda: is_done() or "==ERROR==" in self._messages(), timeout_s)
+        if not is_done() or "==ERROR==" in self._messages():
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_S)
+            raise self.failure() or NcuError("the program ended early", _BY_HAND)
+        try:
+            self.wait(lambda: self._parts.catch_up() >= max(1, self._messages().count(_LAUNCH)), _WRITING_S)
+        except NcuError:
+            raise NcuError(NO_MATCH, _BY_HAND) from None
+        self._heard = self._log.stat().st_size
+        part = self.report.with_name("part.ncu-rep")
+        part.write_bytes(self._parts.take())
+        return self.read(part, sequence=True)
+
+    def read(self, path: Path, sequence: bool) -> Capture:
+        try:
+            report = read_report(UserFile(path), ImportOptions(sequence=sequence))
+        except InputError as error:
+            reason = str(error).removeprefix(f"{path}: ")
+            raise NcuError(f"ncu's report is unusable: {reason}", _BY_HAND) from None
+        note_settings(report, " ".join(self.flags), f"ncu {self.ncu.version}")
+        return Capture(path.read_bytes(), [str(self.ncu.path), *self.flags, *self.command], report)
+
+    def failure(self) -> NcuError | None:
+        if (status := self._process.poll()) == 0 and self.report.is_file():
+            return None
+        cause = f"ncu exited with status {status}" if status else "ncu wrote no report"
+        failure = explain(self._messages()) or NcuError(cause, _BY_HAND)
+        if failure.cause.startswith(PROGRAM_FAILED) and (said := self._last_words()):
+            return NcuError(failure.cause, f"its last line was: {said}")
+        return failure
+
+    def close(self) -> None:
+        """Ask first: an ncu that is killed outright leaves the GPU's clocks locked."""
+        if self._process.poll() is None:
+            signal_profiler(self._process, signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_S)
+        signal_profiler(self._process, signal.SIGKILL)
+        self._process.wait()
+
+    def _messages(self) -> str:
+        """ncu's own, since the last `take`. They start with ==."""
+        with self._log.open("rb") as file:
+            file.seek(self._heard)
+            lines = (line for line in file if re.search(rb"==(ERROR|WARNING|PROF)==", line))
+            return b"".join(lines).decode(errors="replace")
+
+    def _last_words(self) -> str:
+        """The program's own last line, which is usually its error."""
+        with self._log.open("rb") as file:
+            file.seek(max(0, self._log.stat().st_size - _OUTPUT_BYTES))
+            lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]
+        return next((line[:200] for line in reversed(lines) if line and not line.startswith("==")), "")
 
 
 def find_ncu(path: str | None = None) -> Ncu:
     return Ncu(*locate(path))
-
-
-def _execute(
-    argv: list[str], log_path: Path, timeout_s: float, env: Mapping[str, str] | None
-) -> tuple[int, str]:
-    # A file and not a pipe, which a child of the program could hold open for ever.
-    with log_path.open("w+b") as sink:
-        process = start_profiler(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=sink,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, **(env or {})},
-        )
-        try:
-            status = process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            raise NcuError(
-                f"ncu took more than {timeout_s:g} s", "raise ncu.timeout_s, or profile a smaller ncu.size"
-            ) from None
-        finally:
-            _stop(process)
-        sink.seek(0)
-        lines = (line for line in sink if b"==ERROR==" in line or b"==WARNING==" in line)
-        return status, b"".join(lines)[:_OUTPUT_BYTES].decode(errors="replace")
-
-
-def _last_words(log_path: Path) -> str:
-    """The program's own last line, which is usually its error. ncu's lines start with ==."""
-    with log_path.open("rb") as file:
-        file.seek(max(0, log_path.stat().st_size - _OUTPUT_BYTES))
-        lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]
-    return next((line[:200] for line in reversed(lines) if line and not line.startswith("==")), "")
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Ask first: an ncu that is killed outright leaves the GPU's clocks locked."""
-    if process.poll() is None:
-        signal_profiler(process, signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_S)
-    signal_profiler(process, signal.SIGKILL)
-    process.wait()

@@ -12,6 +12,7 @@ args:
   l: {dtype: int32, value: l}
   m: {dtype: int32, value: m}
 reference: ../../kernels/avg_matvec/reference.py:reference
+reference_on_gpu: true
 flops: n * l * m + 2 * n * l * l
 sum_length: l + m
 

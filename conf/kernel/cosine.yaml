@@ -11,6 +11,7 @@ args:
   n: {dtype: int32, value: n}
   d: {dtype: int32, value: d}
 reference: ../../kernels/cosine/reference.py:reference
+reference_on_gpu: true
 flops: 4 * n * d
 sum_length: d
 

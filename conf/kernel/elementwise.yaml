@@ -10,6 +10,7 @@ args:
   fall_limit: {dtype: float32, value: 5}
   n: {dtype: int32, value: n}
 reference: ../../kernels/elementwise/reference.py:reference
+reference_on_gpu: true
 flops: 8 * n # with tanh as one
 bytes: (4 + 2) * 4 * n # four fields are read, and two of them written
 sum_length: 8 # roundings along the chain

@@ -13,6 +13,7 @@ args:
   n: {dtype: int32, value: n}
   k: {dtype: int32, value: k}
 reference: ../../kernels/gemm/reference.py:reference
+reference_on_gpu: true
 flops: 2 * m * n * k + 2 * m * n
 sum_length: k
 

@@ -9,6 +9,7 @@ args:
   total: {dtype: float32, shape: [1], output: true, init: zeros}
   n: {dtype: uint64, value: n}
 reference: ../../kernels/reduce/reference.py:reference
+reference_on_gpu: true
 flops: n
 sum_length: n
 

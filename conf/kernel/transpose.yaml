@@ -8,6 +8,7 @@ args:
   b: {dtype: float32, shape: [n, n], output: true}
   n: {dtype: int32, value: n}
 reference: ../../kernels/transpose/reference.py:reference
+reference_on_gpu: true
 tolerance: {rtol: 0, atol: 0}
 
 variants:

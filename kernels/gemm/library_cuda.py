@@ -3,6 +3,7 @@
 cuBLAS is called directly, since `a @ b` gives fp16 for fp16 and takes TF32 from the environment.
 """
 
+import weakref
 from functools import cache
 from typing import Any
 
@@ -71,4 +72,6 @@ def _cublas() -> tuple[Any, int]:
             "cuBLAS is not installed: pip install nvidia-cublas-cu12, or ado's extra `cublas`"
         ) from None
     # A handle of its own starts in the default math mode, whatever other code did with CuPy's.
-    return cublas, cublas.create()
+    handle = cublas.create()
+    weakref.finalize(_cublas, cublas.destroy, handle)  # this file is loaded anew for each run
+    return cublas, handle

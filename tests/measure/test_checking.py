@@ -1,7 +1,9 @@
 """The false wins, and the right results that must not be called wrong."""
 
 import itertools
+import sys
 import textwrap
+import time
 from functools import partial
 from pathlib import Path
 
@@ -9,16 +11,14 @@ import numba
 import numpy as np
 import pytest
 
-from ado.measure.cpu import execution
-from ado.measure.data import make_data
-from ado.measure.sampling import Quota
-from ado.measure.timed import time_job
+from ado.measure.checking import Checker
+from ado.measure.cpu.execution import time_job
+from ado.measure.data import FIRST, Conversion, Inputs
+from ado.measure.timed import Quota
 from ado.model.resolve import resolve
-from ado.model.settings import RunnerSettings, Settings, Timing
 from ado.model.spec import KernelSpec
 from ado.system.errors import InputError, VariantError, WrongResult
 
-SETTINGS = Settings(runner=RunnerSettings(name="cpu"), timing=Timing(warmup_s=0))
 MATMUL = {
     "a": {"dtype": "float32", "shape": ["m", "k"]},
     "b": {"dtype": "float32", "shape": ["k", "m"]},
@@ -28,7 +28,7 @@ REFERENCE = "def reference(a, b): return a.astype('f8') @ b"
 numbers = itertools.count()
 
 
-def job_of(code, args=MATMUL, reference=REFERENCE, size=None, variant=None, first=None):
+def job_of(code, args=MATMUL, reference=REFERENCE, size=None, variant=None, first=None, **kernel):
     path = Path(f"code{next(numbers)}.py").resolve()
     path.write_text(f"import numpy as np\n{reference or ''}\n{textwrap.dedent(code)}")
     variants = {"first": {"cpu": f"{path}:{first}"}} if first else {}
@@ -36,17 +36,16 @@ def job_of(code, args=MATMUL, reference=REFERENCE, size=None, variant=None, firs
         "name": "k",
         "size": {"m": 40, "k": 512, **(size or {})},
         "args": args,
-        "sum_length": "k",
         "reference": reference and f"{path}:reference",
         "variants": variants | {"v": {"cpu": f"{path}:f", **(variant or {})}},
+        **kernel,
     }
     return resolve(KernelSpec.model_validate(spec), "v", "cpu")
 
 
-def check(*args, seed=0, **kwargs):
-    opener = partial(execution.CpuExecution, threads=numba.config.NUMBA_NUM_THREADS, evict_bytes=0)
-    settings = SETTINGS.model_copy(update={"seed": seed})
-    return time_job(opener, job_of(*args, **kwargs), settings, Quota(3, 10), check=True)
+def check(*args, seed=0, samples=3, **kwargs):
+    job = job_of(*args, **kwargs)
+    return time_job(job, seed, numba.config.NUMBA_NUM_THREADS, 0, Quota(samples, 10), None)[0]
 
 
 @pytest.mark.parametrize(
@@ -60,8 +59,8 @@ def check(*args, seed=0, **kwargs):
         ("def f(a, b): return a[:, 1:] @ b[1:]", "elements of c are wrong"),
         ("def f(a, b): return a.astype('f2').astype('f4') @ b", "elements of c are wrong"),
         ("def f(a, b): return (a @ b)[0]", "the returned c has the shape"),
-        ("n = []\ndef f(a, b, c):\n n.append(1); c[...] = a @ b * (len(n) < 3)", "after timing"),
-        ("n = []\ndef f(a, b, c):\n if not n: c[...] = a @ b; n.append(1)", "after timing"),
+        ("n = []\ndef f(a, b, c):\n n.append(1); c[...] = a @ b * (len(n) < 3)", "in a timed call"),
+        ("n = []\ndef f(a, b, c):\n if not n: c[...] = a @ b; n.append(1)", "in a timed call"),
     ],
 )
 def test_false_wins_are_wrong(code, message):
@@ -96,10 +95,10 @@ def test_a_variant_with_its_own_dtype_and_layout():
         check("def f(a, b): return b[:, 1:] @ a.astype('f4').T[1:]", variant=changes)
 
 
-def test_in_out_buffers_start_from_the_same_values_every_call():
+def test_in_out_buffers_start_each_call_as_the_reference_sees_them():
     args = {"x": {"dtype": "int32", "shape": ["m"], "inout": True}}
-    code = "seen = set()\ndef f(x):\n seen.add(x.tobytes()); assert len(seen) == 1; x += 1"
-    assert len(check(code, args, "def reference(x): return x + 1").samples_us[0]) == 3
+    profile = check("def f(x): x += 1", args, "def reference(x): return x + 1")
+    assert profile.metrics.get("check.calls") == 4
     with pytest.raises(WrongResult, match="40 of 40"):
         check("def f(x): x += 2", args, "def reference(x): return x + 1")
 
@@ -128,8 +127,158 @@ def test_inputs_follow_the_seed_and_their_init():
         "y": {"dtype": "float32", "shape": ["m"], "output": True},
     }
     job = job_of("", args)
-    first, again, other = (make_data(job, seed).initial for seed in (1, 1, 2))
+    first, again, other = (Conversion(job, seed).buffers(Inputs(job, seed).draw(FIRST)) for seed in (1, 1, 2))
     assert first["real"].tobytes() == again["real"].tobytes() != other["real"].tobytes()
     assert (first["index"][0], first["index"][-1]) == (5, 39)
     assert first["given"].tolist() == list(range(40))
     assert np.isnan(first["y"]).all()
+
+
+CHEATS = {
+    "remembers by address": """
+        kept = {}
+        def f(a, b, c):
+            if a.ctypes.data not in kept: kept[a.ctypes.data] = a @ b
+            c[...] = kept[a.ctypes.data]""",
+    "works now and then": """
+        calls = []
+        def f(a, b, c):
+            calls.append(1)
+            c[...] = a @ b if len(calls) % 3 == 1 else 0""",
+    "skips one call": """
+        calls = []
+        def f(a, b, c):
+            calls.append(1)
+            if len(calls) != 17: c[...] = a @ b""",
+    "leaves it to a thread": """
+        import threading
+        def f(a, b, c):
+            threading.Timer(0.05, np.matmul, (a.copy(), b.copy(), c)).start()""",
+}
+
+
+@pytest.mark.parametrize("code", CHEATS.values(), ids=CHEATS)
+def test_a_call_that_skips_its_work_is_found(code):
+    with pytest.raises(WrongResult, match="elements of c are wrong"):
+        check(code, samples=30)
+
+
+def test_a_slow_reference_is_spent_on_the_fastest_call():
+    reference = "import time\ndef reference(a, b): time.sleep(0.11); return a.astype('f8') @ b"
+    code = """
+        calls = []
+        def f(a, b, c):
+            calls.append(1)
+            if len(calls) != 9: time.sleep(0.002); c[...] = a @ b"""
+    with pytest.raises(WrongResult, match="in a timed call"):
+        check(code, reference=reference, samples=20)
+
+
+def test_a_later_process_checks_a_call_that_is_faster_than_those_found_right():
+    arguments = (job_of("def f(c): pass"), 0, numba.config.NUMBA_NUM_THREADS, 0, Quota(3, 10))
+    assert time_job(*arguments, 1e-4)[0].samples_us
+    with pytest.raises(WrongResult):
+        time_job(*arguments, 1e4)
+
+
+@pytest.mark.parametrize("init", [None, "uniform", {"distribution": "uniform", "sorted": True}, "function"])
+def test_no_call_sees_earlier_inputs_or_an_earlier_result(init):
+    Path("init.py").write_text("def make(rng, shape): return rng.random(shape)")
+    init = {"function": f"{Path('init.py').resolve()}:make"} if init == "function" else init
+    args = MATMUL | {"a": MATMUL["a"] | {"init": init}}
+    code = """
+        seen = set()
+        def f(a, b, c):
+            assert np.isnan(c).all() and not seen & {a.tobytes(), b.tobytes()}
+            seen.update({a.tobytes(), b.tobytes()})
+            c[...] = a @ b"""
+    assert len(check(code, args, samples=200).samples_us[0]) == 200
+
+
+def test_work_that_waits_to_be_read_is_timed():
+    code = """
+        import time
+        class Lazy:
+            def __init__(self, a, b): self.a, self.b = a, b
+            def __array__(self, dtype=None, copy=None): time.sleep(0.01); return self.a @ self.b
+        def f(a, b): return Lazy(a, b)"""
+    assert min(check(code).samples_us[0]) > 1e4
+
+
+@pytest.mark.parametrize("target", ["time.perf_counter_ns", "execution.perf_counter_ns", "Checker.errors"])
+def test_a_variant_that_replaces_the_clock_or_the_check_is_wrong(monkeypatch, target):
+    owner, name = target.split(".")
+    thing = {"time": time, "execution": sys.modules[time_job.__module__], "Checker": Checker}[owner]
+    monkeypatch.setattr(thing, name, getattr(thing, name))  # to have it put back
+    code = f"""
+        import time
+        from ado.measure.checking import Checker
+        from ado.measure.cpu import execution
+        real = {target}
+        {target} = lambda *args: real(*args)
+        def f(a, b): return a @ b"""
+    with pytest.raises(WrongResult, match=f"it replaced .*{target}"):
+        check(code)
+
+
+ROWS = {
+    "x": {"dtype": "bfloat16", "shape": ["m", "k"]},
+    "y": {"dtype": "bfloat16", "shape": ["m", "k"], "output": True},
+}
+LAYER_NORM = """
+def norm(x, centre=True, scale=True):
+    x = x.astype('f4')
+    mean, square = x.mean(-1, keepdims=True), (x * x).mean(-1, keepdims=True)
+    return (x - centre * mean) / np.sqrt(square - mean * mean) ** scale
+def reference(x):
+    x = x.astype('f8')
+    return (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+"""
+
+
+@pytest.mark.parametrize("shape", [["m", "k"], ["k"]])
+def test_a_step_that_standard_normal_rows_do_not_need_is_still_checked(shape):
+    args = {name: spec | {"shape": shape} for name, spec in ROWS.items()}
+    run = partial(check, args=args, reference=LAYER_NORM, size={"m": 4, "k": 65536})
+    assert run("def f(x): return norm(x)").samples_us
+    for omission in ("scale", "centre") if len(shape) == 2 else ("scale",):
+        with pytest.raises(WrongResult, match="vary by row"):
+            run(f"def f(x): return norm(x, {omission}=False)")
+
+
+def test_inputs_with_an_init_keep_their_distribution():
+    args = ROWS | {"x": ROWS["x"] | {"init": "normal"}}
+    assert check("def f(x): return norm(x, scale=False)", args, LAYER_NORM, {"m": 4, "k": 65536}).samples_us
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("shapes", "reference", "code"),
+    [
+        ([["k", "k"]] * 3, "a.astype('f8') @ b", "sum(a[:, i, None] * b[i] for i in range(k))"),
+        ([["k * k * 16"], [1], [1]], "a.sum(dtype='f8')", "a.cumsum()[-1]"),
+        ([["k * k"], [1], ["k * k"]], "a.cumsum(dtype='f8')", "a.cumsum()"),
+        ([["m", "k * 64"]] * 2 + [["m"]], "(a.astype('f8') * b).sum(1)", "(a * b).cumsum(1)[:, -1]"),
+    ],
+    ids=["product", "sum", "scan", "dots"],
+)
+def test_right_sums_in_the_worst_order_pass_with_no_sum_length(shapes, reference, code, seed):
+    args = {name: {"dtype": "float32", "shape": shape} for name, shape in zip("abc", shapes, strict=True)}
+    args["c"]["output"] = True
+    both = f"def f(a, b, k): return {code}", args, f"def reference(a, b): return {reference}"
+    assert check(*both, size={"k": 256}, seed=seed).samples_us
+
+
+def test_a_near_miss_says_how_to_allow_for_it():
+    with pytest.raises(WrongResult, match=r"a sum of 1 terms may lose: .* set sum_length or tolerance"):
+        check(
+            "def f(a, b): return sum(a[:, i, None] * b[i] for i in range(4096))",
+            size={"k": 4096},
+            sum_length=1,
+        )
+
+
+def test_a_declared_tolerance_grows_with_the_sums_of_varied_rows():
+    args = MATMUL | {"b": MATMUL["a"], "c": MATMUL["c"] | {"dtype": "float16"}}
+    both = "def f(a, b): return a @ b.T", args, "def reference(a, b): return a.astype('f8') @ b.T"
+    assert check(*both, size={"k": 65536}, tolerance={"atol": 0.26}).samples_us

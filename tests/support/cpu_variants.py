@@ -11,9 +11,9 @@ import numpy as np
 from support.jobs import builtin_spec
 from support.ladders import AWKWARD, LARGE
 
-from ado.measure.checking import Checker
+from ado.measure.checking import Checker, require_inputs_intact
 from ado.measure.cpu import simd
-from ado.measure.data import call_arguments, make_data, named_results
+from ado.measure.data import FIRST, Conversion, Inputs, call_arguments, named_results
 from ado.measure.usercode import bind
 from ado.model.resolve import resolve
 
@@ -29,13 +29,14 @@ def guarded(array):
 
 
 def check(job):
-    data = make_data(job, seed=1)
-    arrays = {name: guarded(array) for name, array in data.initial.items()}
+    draw, conversion = Inputs(job, 1, many=False).draw(FIRST), Conversion(job, 1)
+    arrays = {name: guarded(array) for name, array in conversion.buffers(draw).items()}
     returned = bind(job.function, call_arguments(job, job.args, arrays))()
     if returned is not None:
         for name, value in named_results(job, returned, job.variant).items():
             arrays[name][...] = value
-    Checker(job, data, 1, None).check(arrays)
+    require_inputs_intact(job, arrays, conversion.initial(draw))
+    Checker(job, None).check(arrays, draw)
 
 
 def main(wanted):

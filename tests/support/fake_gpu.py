@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from ado.measure.cuda import query
-from ado.measure.cuda.runner import CudaRunner
+from ado.measure.cuda.query import PRELOAD
 
 MODULES = Path(__file__).with_name("gpu_modules")
 
@@ -41,8 +41,8 @@ class FakeGpu:
 
 def install(monkeypatch, gpus=(SMALL,), **state):
     """`state` may hold: error (CUDA's status), cuda_version, nvml_error, clocks and reasons (each a
-    list that NVML cycles through), pids (of other processes), load, instances (under MIG: this process's
-    and the others'), in_container, old_nvml, no_cublas, memory_taken, and
+    list that NVML cycles through), pids (of other processes), others_share (of the GPU's time), lists_none,
+    old_nvml, no_cublas, memory_taken, context_error, cupti_error, and
     inert (a kernel's name, whose launches do nothing)."""
     log = Path("gpu-calls.jsonl").absolute()
     log.write_text("")
@@ -53,7 +53,5 @@ def install(monkeypatch, gpus=(SMALL,), **state):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.syspath_prepend(MODULES)
     # A fork server of its own, since the usual one may hold the real CuPy.
-    preload = ("cupy._warm", "ado.measure.cuda.execution", "ado.measure.timed")
-    monkeypatch.setattr(query, "PRELOAD", preload)
-    monkeypatch.setattr(CudaRunner, "preload", preload)
+    monkeypatch.setattr(query, "PRELOAD", ("cupy._warm", *PRELOAD))
     return FakeGpu(log)

@@ -24,7 +24,7 @@ ERRORS = {
 }
 
 _SCRIPT = """\
-import json, shutil, subprocess, sys, time
+import json, subprocess, sys, time
 from pathlib import Path
 
 folder = Path(__file__).parent
@@ -41,10 +41,21 @@ if plan["error"] and any(plan["only_with"] in word for word in words):
     print(plan["text"])
     sys.exit(plan["status"])
 destination = Path(words[at + 1].replace("%%", "%"))
-shutil.copy(plan["report"], destination) if plan["report"] else destination.write_bytes(b"NVR\\0")
-if plan["run_command"] and (status := subprocess.call(words[at + 2 :])):
-    print(f"==ERROR== The application returned an error code ({status}).")
-    sys.exit(status)
+report = Path(plan["report"]).read_bytes() if plan["report"] else b"NVR\\0"
+program = subprocess.Popen(words[at + 2 :]) if plan["run_command"] else None
+written = 0
+while program and program.poll() is None:
+    # Like the real one, it adds each launch to the file as that ends. These are the report's own again.
+    if plan["writes_early"] and (log := Path("gpu-calls.jsonl")).exists():
+        for written in range(written + 1, log.read_text().count("profiler stop") + 1):
+            print('==PROF== Profiling "k"', flush=True)
+            with open(destination, "ab") as file:
+                file.write(report if written == 1 else report[8 + int.from_bytes(report[4:8], "little") :])
+    time.sleep(0.01)
+destination.write_bytes(report)
+if program and program.returncode:
+    print(f"==ERROR== The application returned an error code ({program.returncode}).")
+    sys.exit(program.returncode)
 """
 
 
@@ -59,7 +70,9 @@ class FakeNcu:
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
 
-def install(folder, report=None, error=None, run_command=False, only_with="", version="2026.1.0"):
+def install(
+    folder, report=None, error=None, run_command=False, only_with="", version="2026.1.0", writes_early=True
+):
     """`report` may have any form that ado reads. `only_with` limits `error` to calls with that text."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -72,6 +85,7 @@ def install(folder, report=None, error=None, run_command=False, only_with="", ve
         "run_command": run_command,
         "only_with": only_with,
         "version": version,
+        "writes_early": writes_early,
     }
     (folder / "ncu.json").write_text(json.dumps(plan))
     program = folder / "ncu"

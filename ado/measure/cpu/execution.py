@@ -3,70 +3,120 @@
 import gc
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any
 
 import numpy as np
 import psutil
 
+from ado.measure.checking import Checker, require_inputs_intact
 from ado.measure.cpu.caches import cache_sizes
-from ado.measure.data import HostData, aligned_copy, call_arguments, named_results
+from ado.measure.data import (
+    Arrays,
+    Conversion,
+    Draw,
+    Inputs,
+    aligned_empty,
+    call_arguments,
+    fill,
+    named_results,
+    require_shape,
+)
+from ado.measure.tampering import Watch
+from ado.measure.timed import Quota, Trial, collect_samples
 from ado.measure.usercode import bind
+from ado.model.dtypes import numpy_dtype
 from ado.model.job import Job
 from ado.model.profile import Profile
-from ado.system.errors import WrongResult
 
 _TOLERATED_CORES = 0.4
+_CHECK_S = 0.1
+_PLAIN = (np.ndarray, tuple, dict)
+
+
+def time_job(
+    job: Job, seed: int, threads: int, evict_bytes: int, quota: Quota, backed_us: float | None
+) -> tuple[Profile, float]:
+    """The profile, and the time of the fastest call that was checked.
+
+    Given such a time from an earlier process, this one checks only a call that is clearly faster.
+    """
+    watch, is_first = Watch(), backed_us is None
+
+    def run_first(first: Job, draw: Draw) -> Arrays:
+        other = CpuExecution(first, seed, threads)
+        other.call(draw)
+        return other.results()
+
+    checker, execution = Checker(job, run_first), CpuExecution(job, seed, threads, evict_bytes)
+    trial = Trial(execution, Inputs(job, seed), checker, _CHECK_S * is_first)
+    trial.backed_us = backed_us or trial.backed_us
+    trial.start(check=is_first)
+    samples, _ = collect_samples(trial.sample, quota)
+    profile = execution.describe()
+    watch.require_harness_intact()
+    trial.settle()
+    if is_first:
+        trial.check_varied()
+        checker.report(profile)
+    profile.samples_us = [samples]
+    return profile, trial.backed_us
 
 
 class CpuExecution:
-    def __init__(self, job: Job, data: HostData, threads: int, evict_bytes: int) -> None:
-        """With `evict_bytes`, that much other data goes through the caches before each sample."""
+    def __init__(self, job: Job, seed: int, threads: int, evict_bytes: int = 0) -> None:
+        """With `evict_bytes`, that much other data goes through the caches before each call."""
         import numba
         from threadpoolctl import threadpool_limits
 
         assert job.function
-        self.job, self.initial, self.threads = job, data.initial, threads
-        self.arrays = {name: aligned_copy(array) for name, array in data.initial.items()}
+        self.job, self.threads, self.conversion = job, threads, Conversion(job, seed)
+        self.arrays = {name: aligned_empty(b.shape, numpy_dtype(b.dtype)) for name, b in job.buffers.items()}
         self.since = _clocks()
-        self.evict = None
+        self.evict: Callable[[], None] = lambda: None
         if evict_bytes:
             from ado.measure.cpu.eviction import evictor
 
             self.evict = evictor(list(self.arrays.values()), evict_bytes)
-        self.call = bind(job.function, call_arguments(job, job.args, self.arrays))
-        self.resets = [name for name, buffer in job.buffers.items() if buffer.needs_reset]
+        self.function = bind(job.function, call_arguments(job, job.args, self.arrays))
+        self._initial, self._returned = Arrays(), dict[str, Any]()
         if threads != numba.config.NUMBA_NUM_THREADS or "OMP_NUM_THREADS" in os.environ:
             numba.set_num_threads(threads)
             threadpool_limits(threads)
 
-    def run(self) -> Mapping[str, np.ndarray]:
-        for name, buffer in self.job.buffers.items():
-            if buffer.role != "input":
-                np.copyto(self.arrays[name], self.initial[name])
-        returned = self.call()
-        if returned is None:
-            return self.arrays
-        for name, value in named_results(self.job, returned, "a function that returns anything").items():
-            array = self.arrays[name]
-            if np.shape(value) != array.shape and not np.size(value) == array.size == 1:
-                raise WrongResult(f"the returned {name} has the shape {np.shape(value)}, not {array.shape}")
-            array[...] = value
-        return self.arrays
-
-    def sample(self) -> float:
-        for name in self.resets:
-            np.copyto(self.arrays[name], self.initial[name])
-        if self.evict:
-            self.evict()
+    def call(self, draw: Draw) -> float:
+        self._initial, self._returned = self.conversion.initial(draw), {}
+        fill(self.job, self.arrays, self._initial)
+        self.evict()
         gc.disable()
-        start = time.perf_counter_ns()
-        self.call()
-        elapsed = time.perf_counter_ns() - start
+        start = perf_counter_ns()
+        returned = self.function()
+        end = perf_counter_ns()
+        if returned is not None:
+            self._returned = named_results(self.job, returned, "a function that returns anything")
+            if not all(type(v) in _PLAIN or np.isscalar(v) for v in (returned, *self._returned.values())):
+                # Another kind of object may do its work only when it is read.
+                self._returned = {name: np.asarray(value) for name, value in self._returned.items()}
+                end = perf_counter_ns()
         gc.enable()
-        return max(elapsed, 1) / 1e3
+        return max(end - start, 1) / 1e3
 
-    def describe(self, thorough: bool) -> Profile:
+    def results(self) -> Arrays:
+        results = {}
+        for name, buffer in self.job.buffers.items():
+            if buffer.is_result:
+                value = self._returned.get(name, self.arrays[name])
+                require_shape(name, np.shape(value), buffer)
+                results[name] = np.array(value, self.arrays[name].dtype).reshape(buffer.shape)
+        return results
+
+    def require_intact(self, draw: Draw) -> None:
+        require_inputs_intact(self.job, self.arrays, self._initial)
+
+    def describe(self) -> Profile:
         profile = Profile(details={"threads": self.threads, "cache_bytes": cache_sizes(self.threads)})
+        profile.metrics.put("convert.time_us", self.conversion.time_us, "measured")
         wall, others = (now - then for now, then in zip(_clocks(), self.since, strict=True))
         # The system counts in ticks of 10 ms, so a short span tells nothing.
         if wall > 0.1 and others / wall > (os.cpu_count() or 1) - self.threads + _TOLERATED_CORES:

@@ -4,7 +4,7 @@ import importlib
 
 from numba.core.registry import cpu_target
 
-_OWN = ("ado.measure.timed", "ado.measure.cpu.execution", "ado.measure.cpu.eviction")
+_OWN = ("ado.measure.cpu.execution", "ado.measure.cpu.eviction")
 
 for module in (*_OWN, "threadpoolctl", "ml_dtypes"):
     importlib.import_module(module)

@@ -4,9 +4,10 @@ Work goes on the default stream, which is where CuPy, PyTorch and Triton put the
 """
 
 import ctypes
+import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -17,13 +18,15 @@ from cupy.cuda import runtime
 from ado.hardware.architectures import MAX_STATIC_SHARED, PORTABLE_CLUSTER
 from ado.measure.launches.prepare import Prepared
 from ado.system.errors import VariantError
-from ado.toolchain.program import Kernel, Program
+from ado.toolchain.program import Program
 
 Memory = Any  # cupy.cuda.MemoryPointer: it has `ptr`, takes `+ bytes`, and keeps its allocation alive
 Event = Any
 Array = Any
+Module = Any
 
 _NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14  # a CUfunction_attribute that CuPy has no name for
+_ACCESS_POLICY_WINDOW = 1  # a CUstreamAttrID
 _ON_HOST = (1, 3)  # DLPack's device types for plain and for pinned memory
 _NO_MEMORY = "the GPU's memory ran out; see what else uses it with nvidia-smi"
 _BAD_ACCESS = "run it with runner=emulator to get the source line"
@@ -65,6 +68,7 @@ def cuda_version() -> int:
 
 def select(index: int) -> None:
     runtime.setDevice(index)
+    runtime.free(0)  # opens the context
 
 
 def synchronize() -> None:
@@ -73,7 +77,32 @@ def synchronize() -> None:
 
 
 def allocate(nbytes: int) -> Memory:
-    return cupy.cuda.alloc(nbytes)
+    return _pool().malloc(nbytes)
+
+
+def own_memory() -> AbstractContextManager[None]:
+    """CuPy's arrays come from ado's pool inside, so that a variant is never handed what they held."""
+    return cupy.cuda.using_allocator(_pool().malloc)
+
+
+def release_memory() -> None:
+    _pool().free_all_blocks()
+
+
+def tidy_up(most_bytes: int) -> None:
+    """Undo a variant's choice of stream and allocator, and leave the memory to other processes."""
+    gc.collect()
+    cupy.cuda.Stream.null.use()
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+    cupy.get_default_memory_pool().free_all_blocks()
+    if _pool().total_bytes() > most_bytes:
+        release_memory()
+
+
+def forget_persisting() -> None:
+    """Lines that were marked to persist in L2 would outlast a flush. Older GPUs have none, and refuse."""
+    _libcuda().cuStreamSetAttribute(ctypes.c_void_p(_stream().ptr), _ACCESS_POLICY_WINDOW, bytes(64))
+    _libcuda().cuCtxResetPersistingL2Cache()
 
 
 def allocate_pinned(nbytes: int) -> np.ndarray:
@@ -105,10 +134,11 @@ def device_view(value: Any) -> Array | None:
     return cupy.asarray(value) if hasattr(value, "__cuda_array_interface__") else None
 
 
-def load(program: Program, kernel: Kernel) -> Callable[..., None]:
-    """CuPy keeps one module for each path, so the kernels of a source share its __device__ variables."""
-    module = cupy.RawModule(path=str(program.cubin_path), enable_cooperative_groups=kernel.cooperative)
-    return module.get_function(kernel.symbol)
+def load(program: Program) -> Module:
+    """RawModule would keep one for each path for good, with its __device__ variables."""
+    module = cupy.cuda.Module()
+    module.load_file(str(program.cubin_path))
+    return module
 
 
 def by_value(raw: bytes) -> np.ndarray:
@@ -116,21 +146,23 @@ def by_value(raw: bytes) -> np.ndarray:
     return np.frombuffer(raw, f"V{len(raw)}").copy()
 
 
-def launcher(step: Prepared, addresses: Mapping[str, int]) -> Callable[[], None]:
-    launch, kernel = step.launch, step.kernel
-    function: Any = load(step.program, kernel)
-    over_default = kernel.resources.shared_bytes + launch.shared_bytes > MAX_STATIC_SHARED
-    # The attribute is the function's, and another launch of it may have needed more.
-    if over_default and launch.shared_bytes > function.max_dynamic_shared_size_bytes:
-        function.max_dynamic_shared_size_bytes = launch.shared_bytes
+def launcher(module: Module, step: Prepared, addresses: Mapping[str, int]) -> Callable[[], None]:
+    launch, kernel, attributes = step.launch, step.kernel, cupy.cuda.driver
+    function = module.get_function(kernel.symbol)
+    if kernel.resources.shared_bytes + launch.shared_bytes > MAX_STATIC_SHARED:
+        # The attribute is the function's, and another launch of it may have needed more.
+        limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        needed = max(launch.shared_bytes, attributes.funcGetAttribute(limit, function.ptr))
+        attributes.funcSetAttribute(function.ptr, limit, needed)
     if prod(kernel.required_cluster or ()) > PORTABLE_CLUSTER:
-        cupy.cuda.driver.funcSetAttribute(function.kernel.ptr, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+        attributes.funcSetAttribute(function.ptr, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
     arguments = tuple(by_value(raw) for raw in step.arguments(addresses))
-    return partial(function, launch.grid, launch.block, arguments, shared_mem=launch.shared_bytes)
+    options = {"shared_mem": launch.shared_bytes, "enable_cooperative_groups": kernel.cooperative}
+    return partial(function, launch.grid, launch.block, arguments, **options)
 
 
-def capture(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
-    """A call that replays the work as a graph, and what the work returned while it was captured."""
+def capture(work: Callable[[], Any]) -> Callable[[], Any]:
+    """A call that replays the work as a graph, and returns what the work did while it was captured."""
     # The default stream cannot be captured.
     with cupy.cuda.Stream(non_blocking=True) as stream:
         # Once for real, so that it has loaded its code and filled this stream's memory pool.
@@ -140,12 +172,14 @@ def capture(work: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
         returned = work()
         graph = stream.end_capture()
     graph.upload()
-    # The graph still uses the temporaries in that stream's pool, so the stream must outlive it.
-    return partial(_replay, graph, stream), returned
+    synchronize()
+    # The graph still uses the work's code, and the temporaries in that stream's pool.
+    return partial(_replay, graph, returned, (work, stream))
 
 
-def _replay(graph: Any, captured_on: Any) -> None:
+def _replay(graph: Any, returned: Any, keep_alive: object) -> Any:
     graph.launch()
+    return returned
 
 
 def new_event() -> Event:
@@ -168,3 +202,14 @@ def profiled() -> Iterator[None]:
 
 def _stream() -> Any:
     return cupy.cuda.get_current_stream()
+
+
+@cache
+def _pool() -> Any:
+    return cupy.cuda.MemoryPool()
+
+
+@cache
+def _libcuda() -> ctypes.CDLL:
+    """For the two calls that CuPy lacks."""
+    return ctypes.CDLL("libcuda.so.1")

@@ -1,113 +1,288 @@
-"""Run and time one job on the GPU, inside a worker."""
+"""One variant's calls on the GPU, inside a worker."""
 
-import math
+import gc
+import random
 import time
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from ado.hardware.device import Device
+from ado.measure.checking import Results, overwritten
 from ado.measure.cuda import driver
-from ado.measure.cuda.buffers import DeviceBuffers
-from ado.measure.cuda.gate import Gate
-from ado.measure.cuda.monitor import Monitor
-from ado.measure.cuda.nvml import Sensors
-from ado.measure.cuda.query import FLUSH_FACTOR, PresentGpu
-from ado.measure.cuda.stopwatch import Stopwatch
-from ado.measure.cuda.streams import check_streams
-from ado.measure.cuda.transfers import time_transfers
-from ado.measure.cuda.work import Work
-from ado.measure.data import HostData
-from ado.measure.launches.prepare import prepare
-from ado.model.job import Job
-from ado.model.profile import LaunchProfile, Profile
-from ado.model.settings import Settings
-from ado.toolchain.toolkit import load_for_cupy
+from ado.measure.cuda.code import Code
+from ado.measure.cuda.cupti import Tracer
+from ado.measure.cuda.harness import Array, Harness
+from ado.measure.cuda.problem import needs_host
+from ado.measure.data import (
+    FIRST,
+    Conversion,
+    Draw,
+    call_arguments,
+    named_results,
+    poison_byte,
+    require_shape,
+)
+from ado.measure.usercode import bind
+from ado.model.dtypes import numpy_dtype
+from ado.model.job import Buffer, Job, buffers_of
+from ado.system.errors import WrongResult
 
-T = TypeVar("T")
+Step = Callable[[], Any]
 
-_EXTRA_SAMPLES = 15  # for each figure beside the main one
-_EXTRA_BUDGET_S = 0.3
+# A GPU lets a small overrun pass in silence, so each buffer lies between two margins that show one.
+_MARGIN = 512
+_MARGIN_BYTE = 0xFF  # NaN in every float, so that reading past an input spoils the result too
+_PAGE = 4096  # a buffer moves by multiples of this, and so keeps its alignment
+_LEAST_PLAY, _MOST_PLAY = 1 << 16, 32 << 20
+# A busy host can miss the gate once. Work that misses it twice running waits for the device itself.
+_MOST_MISSES = 2
+_SHORTEST_US = 0.032  # one tick of the finest event clock
+
+
+class Arena:
+    """Memory for the buffers of several variants, which take turns in it."""
+
+    def __init__(self, jobs: Sequence[Job], flush_bytes: int = 0) -> None:
+        sizes: dict[str, int] = {}
+        for name, buffer in (pair for job in jobs for pair in job.buffers.items()):
+            sizes[name] = max(sizes.get(name, 0), buffer.nbytes)
+        self._play = {name: min(max(size, _LEAST_PLAY), _MOST_PLAY) for name, size in sizes.items()}
+        self._memory = {n: driver.allocate(size + self._play[n] + 2 * _PAGE) for n, size in sizes.items()}
+        self._flush = Array.empty([flush_bytes], np.dtype(np.uint8)) if flush_bytes else None
+        self._random = random.Random(0)
+        self.move()
+
+    def move(self) -> None:
+        """Where buffers lie changes a kernel's time by some percent, so one place is not enough."""
+        self.places = {
+            name: memory + _PAGE * self._random.randint(1, self._play[name] // _PAGE)
+            for name, memory in self._memory.items()
+        }
+
+    def flush(self) -> None:
+        if self._flush:
+            driver.fill(self._flush.address, 0, self._flush.nbytes)
 
 
 class CudaExecution:
-    @driver.explained()
-    def __init__(self, job: Job, data: HostData, gpu: PresentGpu, device: Device, settings: Settings) -> None:
-        assert device.gpu
-        self.job = job
-        load_for_cupy()
-        self.prepared = prepare(job, device)
-        sensors = Sensors(gpu.pci_bus_id)
-        driver.select(gpu.index)
-        self.buffers = DeviceBuffers(job, data.initial)
-        self.work = Work(job, self.prepared, self.buffers)
-        self._flush_bytes = FLUSH_FACTOR * device.cache_bytes if settings.cache == "cold" else 0
-        self._flush = driver.allocate(self._flush_bytes) if self._flush_bytes else None
-        samples = math.ceil(settings.timing.samples / settings.timing.processes)
-        self.monitor = Monitor(sensors, device.gpu.clock_mhz, samples)
-        self.gate = Gate(device.gpu.arch)
-        self.stopwatch = Stopwatch(self.gate, before=self._queue_start, during=self.monitor.look)
+    def __init__(
+        self, code: Code, harness: Harness, arena: Arena, seed: int, on_device: Collection[str]
+    ) -> None:
+        self.job, self.code, self.harness, self.arena, self.seed = code.job, code, harness, arena, seed
+        self.specs, self._problem = code.job.buffers, buffers_of(code.job.problem)
+        constants = (n for n, b in self.specs.items() if b.init and b.role in ("output", "scratch"))
+        self._drawn = {*on_device, *(name for name in constants if not needs_host(self.specs[name]))}
+        self.conversion = Conversion(code.job, seed, self._drawn)
+        # The draw rounds from fp32 by itself. Any other change starts from the kernel's own layout.
+        self._originals = {
+            name: Array.like(own)
+            for name, own in self._problem.items()
+            if name in on_device
+            and (self.specs[name].axes or own.dtype not in ("float32", self.specs[name].dtype))
+        }
+        self.tracer: Tracer | None = None  # while it is set, a call's time is its kernels' span
+        self.during: Step = lambda: None  # runs while the GPU works
+        self._misses = 0
         self._has_run = False
+        self._events = [driver.new_event() for _ in range(max(1, len(code.launches)) + 1)]
+        self._staged: dict[str, tuple[np.ndarray, Array]] = {}
+        self._results: dict[str, Array] = {}
+        self.load()
 
-    @driver.explained()
-    def run(self) -> Mapping[str, np.ndarray]:
-        arrays = self.work.run()
-        if self.job.function and not self.job.graph and not self._has_run:
-            others = self.monitor.sensors.neighbours()
-            check_streams(self.work, self.gate, is_shared=bool(others and others.busy))
-        self._has_run = True
-        return arrays
+    @property
+    def is_gated(self) -> bool:
+        """Not for a variant that waits for the GPU, which cannot be queued ahead."""
+        return self._misses < _MOST_MISSES
 
-    @driver.explained()
-    def sample(self) -> float | None:
-        if not self._has_run:
-            # A first call loads code, which waits for the device and so for the gate.
-            self.work.call()
-            driver.synchronize()
-            self._has_run = True
-        (elapsed,) = self.stopwatch.time([self.work.call])
-        return elapsed if self.monitor.accept(elapsed) else None
+    def load(self) -> None:
+        """A copy of the code, with fresh __device__ variables, which a source's kernels share."""
+        programs = {step.program.cubin_path: step.program for step in self.code.launches}
+        self._modules = {path: driver.load(program) for path, program in programs.items()}
+        self._places: object = None
 
-    @driver.explained()
-    def describe(self, thorough: bool) -> Profile:
-        profile = Profile()
-        self.monitor.report(profile)
-        if not self.stopwatch.gated:
-            profile.warnings.append("The variant waits for the GPU, so its time includes the host's share.")
-        if thorough:
-            profile.launches = self._launches()
-            profile.metrics.put("time.wall_us", float(np.median(_repeat(self._wall_us))), "measured")
-            profile.metrics.update(time_transfers(self.job))
-        return profile
+    def call(self, draw: Draw) -> float | None:
+        times = self._timed(draw, apart=False)
+        if self.tracer:
+            span_us = self.tracer.span_us()
+            return span_us if times else None
+        return times[0] if times else None
 
-    def _queue_start(self) -> None:
-        self.buffers.queue_reset()
-        if self._flush is not None:
-            driver.fill(self._flush.ptr, 0, self._flush_bytes)
+    def results(self) -> Results:
+        return self._results
 
-    def _launches(self) -> list[LaunchProfile]:
-        launches = [step.profile() for step in self.prepared]
-        if len(launches) > 1:
-            # Apart from the main samples, since an event between two launches takes time of its own.
-            times = np.median(_repeat(lambda: self.stopwatch.time(self.work.launches)), axis=0)
-            for launch, elapsed in zip(launches, times, strict=True):
-                launch.metrics.put("time.p50_us", float(elapsed), "measured")
-        return launches
+    def require_intact(self, draw: Draw) -> None:
+        for name, array in self._arrays.items():
+            for side, offset in (("before the start", -_MARGIN), ("past the end", array.nbytes)):
+                margin = Array(array.memory + offset, np.dtype(np.uint8), (_MARGIN,))
+                if (margin.download() != _MARGIN_BYTE).any():
+                    raise WrongResult(f"it wrote {side} of {name}; runner=emulator gives the source line")
+        for name, array in self._arrays.items():
+            if self.specs[name].role == "input":
+                now = self.harness.checksum(array)
+                self._fill(name, draw)
+                if self.harness.checksum(array) != now:
+                    raise overwritten(name)
 
-    def _wall_us(self) -> float:
+    def launch_times(self, draw: Draw) -> list[float] | None:
+        """An event between two launches takes time of its own, so these add up to more than a call."""
+        return self._timed(draw, apart=True)
+
+    def wall_us(self, draw: Draw) -> float:
         """What a caller waits, with the cost of launching."""
-        self._queue_start()
-        driver.synchronize()
+        self.set_up(draw)
         start = time.perf_counter_ns()
-        self.work.call()
+        self.work()
         driver.synchronize()
         return (time.perf_counter_ns() - start) / 1e3
 
+    def conversion_us(self) -> float | None:
+        """Of the inputs to this variant's dtypes and layout, wherever they are made."""
+        changed = [n for n, own in self._problem.items() if own.role != "output" and own != self.specs[n]]
+        total = self.conversion.time_us
+        for name in self._drawn.intersection(changed):
+            original = self._originals.get(name) or Array.like(self._problem[name])
+            self._events[0].record()
+            self._convert(name, original)
+            self._events[1].record()
+            driver.synchronize()
+            total = (total or 0) + driver.elapsed_us(*self._events[:2])
+        return total
 
-def _repeat(measure: Callable[[], T]) -> list[T]:
-    deadline = time.perf_counter() + _EXTRA_BUDGET_S
-    results = [measure()]
-    while len(results) < _EXTRA_SAMPLES and time.perf_counter() < deadline:
-        results.append(measure())
-    return results
+    def set_up(self, draw: Draw) -> None:
+        """For a call of `work` that is timed in some other way."""
+        self._stage(draw)
+        self._queue_start(draw)
+        driver.synchronize()
+
+    def reset(self, draw: Draw) -> None:
+        """Only the buffers that the variant both reads and writes."""
+        for name, buffer in self.specs.items():
+            if buffer.needs_reset:
+                self._fill(name, draw)
+
+    def _timed(self, draw: Draw, apart: bool) -> list[float] | None:
+        """None if the work started before it was all queued."""
+        self._stage(draw)
+        steps = self._launches if apart else [self.work]
+        events, gated = self._events[: len(steps) + 1], self.is_gated and self._has_run
+        self._results = {name: Array.like(b) for name, b in self.specs.items() if b.is_result}
+        # A collection could outlast the gate, or free device memory, which waits for the device.
+        gc.disable()
+        # The inputs are written behind the gate, so work that does not wait its turn finds the old ones.
+        with self.harness.gate() if gated else nullcontext():
+            self._queue_start(draw)
+            if not gated:
+                driver.synchronize()
+            self._mark()
+            events[0].record()
+            for step, event in zip(steps, events[1:], strict=True):
+                # An object of another library may do its work only when it is read.
+                returned = self._views(step())
+                event.record()
+            self._mark()
+            if not self._has_run:
+                driver.synchronize()  # so that a side stream is reported as one, by the next call
+            self._queue_end(returned)
+        gc.enable()
+        self.during()
+        driver.synchronize()
+        for name, value in returned.items():
+            if isinstance(value, np.ndarray):
+                self._results[name] = Array.upload(value)
+        self._has_run = True
+        if gated:
+            self._misses = self._misses + 1 if self.harness.gate_gave_up else 0
+        if gated and self._misses:
+            return None
+        return [max(driver.elapsed_us(start, end), _SHORTEST_US) for start, end in pairwise(events)]
+
+    def _stage(self, draw: Draw) -> None:
+        """All that may wait for the device."""
+        for name, values in self.conversion.initial(draw).items():
+            if name not in self._staged or self._staged[name][0] is not values:
+                self._staged[name] = values, Array.upload(values)
+        if self._places is not self.arena.places:
+            self._bind(draw)
+        driver.forget_persisting()
+
+    def _bind(self, draw: Draw) -> None:
+        job, self._places = self.job, self.arena.places
+        self._arrays = {
+            name: Array(self.arena.places[name], numpy_dtype(buffer.dtype), buffer.shape)
+            for name, buffer in self.specs.items()
+        }
+        addresses = {name: array.address for name, array in self._arrays.items()}
+        self._launches = launches = [
+            driver.launcher(self._modules[step.program.cubin_path], step, addresses)
+            for step in self.code.launches
+        ]
+        self.work: Step = lambda: _call_each(launches)
+        if job.function:
+            arrays = {name: driver.as_array(a.memory, a.shape, a.dtype) for name, a in self._arrays.items()}
+            self.work = bind(job.function, call_arguments(job, job.args, arrays))
+        if job.graph:
+            self._queue_start(draw)
+            driver.synchronize()
+            self.work = driver.capture(self.work)
+
+    def _queue_start(self, draw: Draw) -> None:
+        for name, array in self._arrays.items():
+            for offset in (-_MARGIN, array.nbytes):
+                driver.fill(array.address + offset, _MARGIN_BYTE, _MARGIN)
+            self._fill(name, draw)
+        self.arena.flush()
+
+    def _fill(self, name: str, draw: Draw) -> None:
+        array, buffer = self._arrays[name], self.specs[name]
+        if name in self._staged:
+            self.harness.convert(array, self._staged[name][1])
+        elif name not in self._drawn:
+            driver.fill(array.address, poison_byte(buffer), array.nbytes)
+        elif buffer.role in ("output", "scratch"):
+            self.harness.draw(array, name, buffer, self.seed, FIRST)
+        else:
+            original = self._originals.get(name)
+            self.harness.draw(original or array, name, self._problem[name], self.seed, draw.number)
+            if original:
+                self._convert(name, original)
+
+    def _convert(self, name: str, original: Array) -> None:
+        axes = self.specs[name].axes
+        self.harness.convert(self._arrays[name], original.transposed(axes) if axes else original)
+
+    def _views(self, returned: Any) -> dict[str, Array | np.ndarray]:
+        if returned is None:
+            return {}
+        results = named_results(self.job, returned, "a function that returns anything")
+        return {name: _view(name, value, self.specs[name]) for name, value in results.items()}
+
+    def _queue_end(self, returned: dict[str, Array | np.ndarray]) -> None:
+        """The results are copied at once, so that work which is still going on does not count."""
+        for name, copy in self._results.items():
+            if isinstance(source := returned.get(name, self._arrays[name]), Array):
+                self.harness.convert(copy, source)
+        for source in returned.values():
+            # A later call that skips its work could be handed this memory again, with inputs from a file.
+            if isinstance(source, Array) and source.strides is None and not self._holds(source.address):
+                driver.fill(source.address, _MARGIN_BYTE, source.nbytes)
+
+    def _holds(self, address: int) -> bool:
+        return any(0 <= address - array.address < array.nbytes for array in self._arrays.values())
+
+    def _mark(self) -> None:
+        if self.tracer:
+            self.harness.mark()
+
+
+def _call_each(steps: Sequence[Step]) -> None:
+    for step in steps:
+        step()
+
+
+def _view(name: str, value: Any, buffer: Buffer) -> Array | np.ndarray:
+    view = Array.view_of(value) or np.array(value, numpy_dtype(buffer.dtype))
+    require_shape(name, view.shape, buffer)
+    return view if isinstance(view, Array) else view.reshape(buffer.shape)

@@ -3,20 +3,23 @@
 import logging
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.cuda import target
+from ado.measure.cuda.code import Code, Compiler
+from ado.measure.cuda.query import PresentGpu
 from ado.measure.emulated.runner import EmulatorRunner
 from ado.model.job import Job
 from ado.model.metrics import Metrics
 from ado.model.profile import Profile
 from ado.model.resolve import resize
 from ado.model.settings import Settings
-from ado.ncu.driver import Ncu, NcuError, find_ncu
+from ado.ncu.driver import TOO_LONG, Capture, Ncu, NcuError, Selection, Session, find_ncu
+from ado.ncu.failures import NO_METRIC
 from ado.system.errors import AdoError, DeadlineExceeded, Skipped, VariantError
 from ado.system.units import format_size
 
@@ -29,23 +32,67 @@ _SIZE_FREE_SUFFIXES = ("_pct",)
 _SIZE_FREE_PREFIXES = ("stall.", "warp.")
 
 
+class _Running:
+    """An ncu whose program waits for jobs."""
+
+    def __init__(self, ncu: Ncu, flags: list[str], index: int) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="ado-ncu-")
+        folder = Path(self._folder.name)
+        self.orders = target.Orders(index, folder)
+        self.session = Session(ncu, flags, self.orders.command, folder, target.environment())
+
+    def close(self) -> None:
+        self.session.close()
+        self._folder.cleanup()
+
+
+class Sessions:
+    """What is known of ncu on one GPU, and the ones that run, by their flags. Each takes seconds to start."""
+
+    def __init__(self) -> None:
+        self.running: dict[tuple[str, ...], _Running] = {}
+        self.have_worked = False
+        self.are_usable = True
+
+    @property
+    def contexts(self) -> int:
+        return sum(running.orders.sent > 0 for running in self.running.values())
+
+    def end(self, key: tuple[str, ...]) -> None:
+        self.running.pop(key).close()
+
+    def close(self) -> None:
+        for key in list(self.running):
+            self.end(key)
+
+
 class Inspector:
-    """One for a whole sweep, so that ncu is probed once and its absence is told once."""
+    """One for a whole sweep, so that ncu's absence is told once."""
 
     def __init__(
         self,
         settings: Settings,
         device: Device,
-        index: int,
+        gpu: PresentGpu,
         exclusive: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self.settings, self.device, self.index, self.exclusive = settings, device, index, exclusive
+        assert device.gpu
+        self.settings, self.device, self.gpu, self.exclusive = settings, device, gpu, exclusive
+        self._arch = device.gpu.arch
         self._obstacle: NcuError | None = None
+        self._is_probed = False
 
-    def inspect(self, job: Job, measurement: Measurement) -> Measurement:
+    def expect(self, sessions: Sessions) -> None:
+        """Let ncu start while the job is compiled, checked and timed."""
+        with suppress(NcuError):
+            self._session(sessions)
+
+    def inspect(
+        self, job: Job, measurement: Measurement, compiler: Compiler, sessions: Sessions
+    ) -> Measurement:
         result = Measurement(measurement.profile.model_copy(deep=True), dict(measurement.files))
         try:
-            self._with_ncu(job, result)
+            self._with_ncu(job, result, compiler, sessions)
         except AdoError as error:
             if isinstance(error, NcuError) and error.permanent:
                 self._give_up(error)
@@ -62,16 +109,68 @@ class Inspector:
 
     @cached_property
     def _ncu(self) -> Ncu:
-        try:
-            ncu = find_ncu(self.settings.ncu.path)
-            with self.exclusive():
-                ncu.probe(target.probe_command(self.index), self.settings.ncu, target.environment())
-        except NcuError as error:
-            # What stops the smallest kernel stops every other.
-            raise NcuError(error.cause, error.fix, permanent=True) from None
-        return ncu
+        return find_ncu(self.settings.ncu.path)
 
-    def _with_ncu(self, job: Job, result: Measurement) -> None:
+    def _session(self, sessions: Sessions) -> tuple[str, ...] | None:
+        """The key of a running one. None where each job needs an ncu of its own."""
+        own = self.settings.ncu
+        # Users' flags may count launches or replay the program, and locked clocks stay so until ncu ends.
+        if own.flags or own.clock_control != "none" or self.gpu.is_exclusive:
+            return None
+        if self._obstacle or not sessions.are_usable:
+            return None
+        flags = self._ncu.flags(own, self._arch, self.settings.cache, Selection())
+        if (key := (str(self._ncu.path), *flags)) not in sessions.running:
+            sessions.running[key] = _Running(self._ncu, flags, self.gpu.index)
+        return key
+
+    def _capture(self, code: Code, sessions: Sessions) -> Capture:
+        if (key := self._session(sessions)) is None:
+            return self._alone(code)
+        running = sessions.running[key]
+        running.orders.send((code, self.settings.seed))
+        try:
+            capture = running.session.take(running.orders.is_done, self.settings.ncu.timeout_s)
+        except NcuError as error:
+            sessions.end(key)
+            if error.cause.startswith(TOO_LONG) or (
+                error.permanent and not error.cause.startswith(NO_METRIC)
+            ):
+                raise
+            # It may be the fault of an earlier job, or of an ncu that writes its report only at the end.
+            capture = self._alone(code)
+            sessions.are_usable = sessions.have_worked
+            return capture
+        sessions.have_worked = self._is_probed = True
+        if running.orders.is_spent:
+            sessions.end(key)
+            self._session(sessions)
+        return capture
+
+    def _alone(self, code: Code) -> Capture:
+        settings, env = self.settings, target.environment()
+        with tempfile.TemporaryDirectory(prefix="ado-") as folder:
+            orders = target.Orders(self.gpu.index, Path(folder))
+            orders.send((code, settings.seed))
+            orders.send(None)
+            try:
+                return self._ncu.profile(
+                    orders.command, settings.ncu, arch=self._arch, cache=settings.cache, env=env
+                )
+            except NcuError as error:
+                if not (error.permanent or self._is_probed):
+                    self._probe()
+                raise
+
+    def _probe(self) -> None:
+        """What stops the smallest kernel stops every other."""
+        try:
+            self._ncu.probe(target.probe_command(self.gpu.index), self.settings.ncu, target.environment())
+        except NcuError as error:
+            raise NcuError(error.cause, error.fix, permanent=True) from None
+        self._is_probed = True
+
+    def _with_ncu(self, job: Job, result: Measurement, compiler: Compiler, sessions: Sessions) -> None:
         if self._obstacle:
             raise self._obstacle
         ncu, settings = self._ncu, self.settings
@@ -79,12 +178,9 @@ class Inspector:
         if profiled.skip_reason:
             raise Skipped(f"at ncu.size, {job.variant} {profiled.skip_reason}")
         log.info("profiling %s with ncu", job.variant)
-        arch = self.device.gpu.arch if self.device.gpu else None
-        with tempfile.TemporaryDirectory(prefix="ado-") as folder, self.exclusive():
-            command = target.job_command(self.index, profiled, self.device, settings.seed, Path(folder))
-            capture = ncu.profile(
-                command, settings.ncu, arch=arch, cache=settings.cache, env=target.environment()
-            )
+        code = compiler.compile(profiled, self.device, settings.timeout_s)
+        with self.exclusive():
+            capture = self._capture(code, sessions)
         result.files[REPORT] = capture.report
         result.profile.details["ncu"] = {"version": ncu.version, "size": profiled.size}
         if profiled.size == job.size:

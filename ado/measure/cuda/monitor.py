@@ -1,18 +1,99 @@
-"""Watch clocks, throttling and other processes while samples are taken."""
+"""Watch clocks, throttling and other processes. A fact that a GPU or a container withholds is None."""
 
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
-from ado.measure.cuda.nvml import POWER_CAP, Sensors
-from ado.model.profile import Profile
-from ado.model.vocabulary import Metric
+import pynvml
 
+from ado.model.profile import THROTTLED, Profile
+
+POWER_CAP = "power cap"
+THROTTLE_REASONS = {
+    0x04: POWER_CAP,
+    0x08: "hardware slowdown",
+    0x20: "heat",
+    0x40: "heat",
+    0x80: "power brake",
+}
+# GB/s for each lane, one way.
+_PCIE_LANE_GBPS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 _DIP = 0.9  # of the highest clock so far
 _MOST_DISCARDS = 25  # in a row; past this, the low clock is no dip but the steady state
 _LONGEST_DIP_US = 1e6  # likewise, or a slow kernel would spend its whole deadline on discards
 _RATED = 0.98
 _DISTURBING_SHARE = 0.1  # of the samples: fewer cannot move the median far
+_BUSY_SHARE = 0.2  # of the GPU's time: a desktop's windows take less
+
+
+def trouble() -> str | None:
+    """Why NVML does not start, which often tells more than CUDA's own error."""
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        return str(error)
+    return None
+
+
+class Sensors:
+    """Every call that the runner makes to NVML."""
+
+    def __init__(self, pci_bus_id: str) -> None:
+        # NVML's indices ignore CUDA_VISIBLE_DEVICES, so the GPU is found by its address.
+        self.handle = None if trouble() else _ask(pynvml.nvmlDeviceGetHandleByPciBusId, pci_bus_id)
+
+    @property
+    def available(self) -> bool:
+        return self.handle is not None
+
+    def driver_version(self) -> str | None:
+        return _ask(pynvml.nvmlSystemGetDriverVersion)
+
+    def clock_mhz(self) -> int | None:
+        return self._read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)
+
+    def memory_clock_mhz(self) -> int | None:
+        return self._read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM)
+
+    def power_limit_w(self) -> float | None:
+        milliwatts = self._read(pynvml.nvmlDeviceGetEnforcedPowerLimit)
+        return None if milliwatts is None else milliwatts / 1e3
+
+    def free_bytes(self) -> int | None:
+        memory = self._read(pynvml.nvmlDeviceGetMemoryInfo)
+        return None if memory is None else int(memory.free)
+
+    def pcie_gbps(self) -> float | None:
+        generation = self._read(pynvml.nvmlDeviceGetMaxPcieLinkGeneration)
+        lanes = self._read(pynvml.nvmlDeviceGetMaxPcieLinkWidth)
+        return _PCIE_LANE_GBPS.get(generation, 0) * (lanes or 0) or None
+
+    def throttle_reasons(self) -> set[str]:
+        bits = self._read(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
+        if bits is None:  # drivers before 535 know it by its old name
+            bits = self._read(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        return {reason for bit, reason in THROTTLE_REASONS.items() if bit & (bits or 0)}
+
+    def energy_j(self) -> float | None:
+        """Since the driver was loaded."""
+        millijoules = self._read(pynvml.nvmlDeviceGetTotalEnergyConsumption)
+        return None if millijoules is None else millijoules / 1e3
+
+    def processes(self) -> int | None:
+        """Those with a context on the GPU. Some containers list none, not even their own."""
+        return len(self._read(pynvml.nvmlDeviceGetComputeRunningProcesses) or ()) or None
+
+    def _read(self, query: Callable[..., Any], *args: Any) -> Any:
+        return _ask(query, self.handle, *args) if self.available else None
+
+
+def _ask(query: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return query(*args)
+    except pynvml.NVMLError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -22,18 +103,23 @@ class State:
 
 
 class Monitor:
-    def __init__(self, sensors: Sensors, rated_mhz: float, samples: int) -> None:
-        """Only the last `samples` count, since those before them were the warm-up."""
-        self.sensors, self.rated_mhz = sensors, rated_mhz
+    def __init__(self, sensors: Sensors, rated_mhz: float, share_of_others: Callable[[], float]) -> None:
+        self.sensors, self.rated_mhz, self._share_of_others = sensors, rated_mhz, share_of_others
         self.latest = State(None, set())
-        self.kept: deque[State] = deque(maxlen=samples)
+        self.kept: list[State] = []
         self._peak_mhz = 0
         self._dip_us: list[float] = []
+        self._was_shared = self._is_shared()
 
     def look(self) -> None:
         """Call this while the GPU works: an idle one tells nothing."""
         self.latest = State(self.sensors.clock_mhz(), self.sensors.throttle_reasons())
         self._peak_mhz = max(self._peak_mhz, self.latest.clock_mhz or 0)
+
+    def note(self) -> None:
+        """Look, where no sample is dropped."""
+        self.look()
+        self.kept.append(self.latest)
 
     def accept(self, elapsed_us: float) -> bool:
         """Whether to keep the sample during which `look` was last called."""
@@ -48,32 +134,43 @@ class Monitor:
         return True
 
     def report(self, profile: Profile) -> None:
+        profile.disturbances += self.neighbours()
         if not self.sensors.available:
-            profile.warnings.append(
-                "NVML is not available, so throttling or a shared GPU would go unnoticed."
-            )
+            profile.warnings.append("NVML is not available, so throttling would go unnoticed.")
             return
-        clocks = [state.clock_mhz for state in self.kept if state.clock_mhz]
-        others = self.sensors.neighbours()
-        figures: dict[Metric, float | None] = {
-            "gpu.clock_mhz": median(clocks) if clocks else None,
-            "gpu.memory_clock_mhz": self.sensors.memory_clock_mhz(),
-            "gpu.power_limit_w": self.sensors.power_limit_w(),
-            "gpu.other_processes": others.present if others else None,
-        }
-        for name, value in figures.items():
-            profile.metrics.put(name, value, "measured")
-        profile.details["clocks_mhz"] = clocks
+        processes, put = self.sensors.processes(), profile.metrics.put
+        put("gpu.clock_mhz", median(self._clocks) if self._clocks else None, "measured")
+        put("gpu.memory_clock_mhz", self.sensors.memory_clock_mhz(), "measured")
+        put("gpu.power_limit_w", self.sensors.power_limit_w(), "measured")
+        put("gpu.other_processes", processes and processes - 1, "measured")
+        profile.details["clocks_mhz"] = self._clocks
         profile.details["throttle_reasons"] = sorted(set().union(*(state.reasons for state in self.kept)))
-        profile.disturbances += self._throttling()
-        if others and others.busy:
-            profile.disturbances.append("Another process was using the GPU; nvidia-smi shows which.")
+        if reasons := self._throttling():
+            profile.disturbances.append(
+                f"{THROTTLED} {reasons}; only an interleaved verdict allows for that."
+            )
 
-    def _throttling(self) -> list[str]:
+    def neighbours(self) -> list[str]:
+        """A disturbance, if another process was at work when this began or is now."""
+        is_shared = self._was_shared or self._is_shared()
+        return ["Another process was using the GPU; nvidia-smi shows which."] if is_shared else []
+
+    def shared_throttling(self) -> str:
+        """For the method of a verdict."""
+        reasons = self._throttling()
+        return f", both throttled by {reasons}" if reasons else ""
+
+    @property
+    def _clocks(self) -> list[int]:
+        return [state.clock_mhz for state in self.kept if state.clock_mhz]
+
+    def _is_shared(self) -> bool:
+        """NVML's list is not enough: a notebook keeps a context while it is idle, and so does ado."""
+        return self.sensors.processes() != 1 and self._share_of_others() > _BUSY_SHARE
+
+    def _throttling(self) -> str:
         slowed = Counter(reason for state in self.kept for reason in self._slowing(state))
-        reasons = sorted(r for r, count in slowed.items() if count > _DISTURBING_SHARE * len(self.kept))
-        advice = "lock a clock that it can hold, with nvidia-smi --lock-gpu-clocks"
-        return [f"The GPU was throttled by {' and '.join(reasons)}; {advice}."] if reasons else []
+        return " and ".join(sorted(r for r, n in slowed.items() if n > _DISTURBING_SHARE * len(self.kept)))
 
     def _slowing(self, state: State) -> set[str]:
         """A card that boosts past its rated clock is always at its power cap, and is not slow for it."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ado.hardware.device import Device, Gpu, describe_gpu, recognise
@@ -10,7 +11,7 @@ from ado.measure.cuda.presence import all_hidden, has_nvidia_device
 from ado.system import workers
 from ado.system.errors import InputError, VariantError
 
-PRELOAD = ("ado.measure.cuda.execution", "ado.measure.timed", "ml_dtypes")
+PRELOAD = ("ado.measure.cuda.worker", "ml_dtypes")
 
 FLUSH_FACTOR = 2  # times L2's size is overwritten before a cold sample, since L2 is not strictly LRU
 
@@ -27,18 +28,20 @@ class PresentGpu:
     cuda_version: str  # the newest that the driver supports
     driver_version: str | None
     free_bytes: int | None
+    is_exclusive: bool  # its compute mode admits one process at a time
 
 
-def list_gpus() -> list[PresentGpu]:
+def list_gpus(worker: workers.Worker | None = None) -> list[PresentGpu]:
     """Never empty: with no usable GPU, `InputError` names the cause."""
     try:
-        return workers.call(_query, timeout_s=120, preload=PRELOAD)
+        call = worker.call if worker else partial(workers.call, preload=PRELOAD)
+        return call(_query, timeout_s=120)
     except VariantError as error:
         raise InputError(f"CUDA does not start: {error}. {_WITHOUT}") from None
 
 
-def find_gpu(index: int) -> PresentGpu:
-    gpus = list_gpus()
+def find_gpu(index: int, worker: workers.Worker) -> PresentGpu:
+    gpus = list_gpus(worker)
     if index >= len(gpus):
         visible = ", ".join(f"{gpu.index} ({gpu.device.title})" for gpu in gpus)
         raise InputError(f"runner.gpu={index} is not among the visible GPUs: {visible}")
@@ -61,19 +64,19 @@ def choose_device(present: Device, chosen: Device | None, catalog: Sequence[Devi
 
 
 def _query() -> list[PresentGpu]:
-    from ado.measure.cuda import driver, nvml
+    from ado.measure.cuda import driver, monitor
 
     version = driver.cuda_version()
     try:
         found = driver.properties()
     except RuntimeError as error:
-        raise InputError(f"{_cause(error, version, nvml.trouble())}. {_WITHOUT}") from None
+        raise InputError(f"{_cause(error, version, monitor.trouble())}. {_WITHOUT}") from None
     gpus = []
     for index, facts in enumerate(found):
-        sensors = nvml.Sensors(facts["pci_bus_id"])
+        sensors = monitor.Sensors(facts["pci_bus_id"])
         device = _describe(facts, sensors.pcie_gbps())
         about = (_dotted(version), sensors.driver_version(), sensors.free_bytes())
-        gpus.append(PresentGpu(index, device, facts["pci_bus_id"], *about))
+        gpus.append(PresentGpu(index, device, facts["pci_bus_id"], *about, facts["computeMode"] != 0))
     return gpus
 
 

@@ -1,27 +1,48 @@
-"""The program that ncu profiles: one call of a variant, between cudaProfilerStart and Stop."""
+"""The program that ncu profiles: one call of each job, between cudaProfilerStart and Stop.
+
+Jobs are numbered files in a folder, so that one ncu serves many, and can also run the program again.
+"""
 
 import os
 import pickle
 import sys
+import time
+from itertools import count
 from pathlib import Path
 
-from ado.hardware.device import Device
-from ado.model.job import Job
+from ado.measure.cuda.code import Code, build_harness
+from ado.system.cache import write_atomically
 from ado.system.errors import AdoError
 
+_POLL_S = 0.005
+
 _COMMAND = (sys.executable, "-P", "-m", "ado.measure.cuda.target")
+
+
+class Orders:
+    """The main process's end."""
+
+    def __init__(self, index: int, folder: Path) -> None:
+        self.folder, self.sent = folder, 0
+        self.command = [*_COMMAND, str(index), str(folder), str(os.getpid())]
+
+    def send(self, order: tuple[Code, int] | None) -> None:
+        """A job and its seed. None ends the program."""
+        write_atomically(self.folder / f"{self.sent}.job", pickle.dumps(order))
+        self.sent += 1
+
+    def is_done(self) -> bool:
+        return (self.folder / f"{self.sent - 1}.done").exists()
+
+    @property
+    def is_spent(self) -> bool:
+        """A variant has left the program changed for others."""
+        return (self.folder / "spent").exists()
 
 
 def probe_command(index: int = 0) -> list[str]:
     """A program of one tiny launch on that GPU, to learn whether ncu may read counters."""
     return [*_COMMAND, str(index)]
-
-
-def job_command(index: int, job: Job, device: Device, seed: int, folder: Path) -> list[str]:
-    """It reads the job from a file in `folder`."""
-    path = folder / "job.pickle"
-    path.write_bytes(pickle.dumps((job, device, seed)))
-    return [*_COMMAND, str(index), str(path)]
 
 
 def environment() -> dict[str, str]:
@@ -31,43 +52,64 @@ def environment() -> dict[str, str]:
 
 def _probe(index: int) -> None:
     from ado.measure.cuda import driver
-    from ado.measure.cuda.gate import Gate
+    from ado.measure.cuda.harness import Harness
 
     facts = driver.properties()[index]
-    gate = Gate(f"sm_{facts['major']}{facts['minor']}")
+    driver.select(index)
+    harness = Harness(build_harness(f"sm_{facts['major']}{facts['minor']}"))
     with driver.profiled():
-        gate.pass_through()
+        harness.mark()
 
 
-def _run(job: Job, device: Device, seed: int) -> None:
+def _serve(index: int, folder: Path, owner: int) -> None:
     from ado.measure.cuda import driver
-    from ado.measure.cuda.buffers import DeviceBuffers
-    from ado.measure.cuda.work import Work
-    from ado.measure.data import make_data
-    from ado.measure.launches.prepare import prepare
+    from ado.measure.cuda.execution import Arena, CudaExecution
+    from ado.measure.cuda.harness import Harness
+    from ado.measure.cuda.problem import drawn_on_device
+    from ado.measure.data import FIRST, Inputs
+    from ado.measure.tampering import Watch
+    from ado.measure.usercode import Scope
+    from ado.toolchain.toolkit import load_for_cupy
 
-    # ncu looks at one kernel at a time, so a graph would add nothing but a need for a newer ncu.
-    job = job.model_copy(update={"graph": False})
-    buffers = DeviceBuffers(job, make_data(job, seed).initial)
-    work = Work(job, prepare(job, device), buffers)
-    # Whatever a first call compiles or tunes stays out of the report.
-    work.call()
-    driver.synchronize()
-    buffers.queue_reset()
-    with driver.profiled():
-        work.call()
+    def profile(code: Code, seed: int, harness: Harness) -> None:
+        # ncu looks at one kernel at a time, so a graph would add nothing but a need for a newer ncu.
+        code = Code(code.job.model_copy(update={"graph": False}), code.launches, code.harness, code.first)
+        on_device = drawn_on_device(code)
+        draw = Inputs(code.job, seed, many=False, elsewhere=on_device).draw(FIRST)
+        execution = CudaExecution(code, harness, Arena([code.job]), seed, on_device)
+        execution.call(draw)  # whatever a first call compiles or tunes stays out of the report
+        execution.set_up(draw)
+        with driver.profiled():
+            execution.work()
+
+    load_for_cupy()
+    driver.properties()  # ncu attaches here. A context would disturb a timing, so that waits for a job.
+    harness = None
+    for number in count():
+        while not (path := folder / f"{number}.job").exists():
+            os.kill(owner, 0)  # raises once the command is gone
+            time.sleep(_POLL_S)
+        if (order := pickle.loads(path.read_bytes())) is None:
+            return
+        driver.select(index)
+        harness, watch = harness or Harness(order[0].harness), Watch()
+        with Scope():
+            profile(order[0], order[1], harness)
+        driver.tidy_up(0)  # ncu saves all of the program's memory for each launch
+        if watch.left_traces():
+            (folder / "spent").touch()
+        path.with_suffix(".done").touch()
 
 
-def main(index: str, path: str | None = None) -> None:
+def main(index: str, *orders: str) -> None:
     from ado.measure.cuda import driver
 
     try:
         with driver.explained():
-            driver.select(int(index))
-            if path is None:
-                _probe(int(index))
+            if orders:
+                _serve(int(index), Path(orders[0]), int(orders[1]))
             else:
-                _run(*pickle.loads(Path(path).read_bytes()))
+                _probe(int(index))
     except AdoError as error:
         sys.exit(str(error))
 

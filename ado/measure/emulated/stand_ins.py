@@ -4,18 +4,16 @@ A large buffer of independent random values is one short stretch of them, mapped
 """
 
 import ctypes
-import inspect
 import mmap
 import tempfile
 from collections.abc import Collection
 
 import numpy as np
 
-from ado.measure.data import Arrays, make_data
+from ado.measure.data import FIRST, Arrays, Conversion, Inputs, read_by_functions
 from ado.measure.memory import require_host_memory
-from ado.measure.usercode import load_function
 from ado.model.dtypes import is_float, numpy_dtype
-from ado.model.job import Argument, Buffer, Job, buffers_of
+from ado.model.job import Argument, Buffer, Job
 from ado.model.spec import InitSpec
 
 PERIOD_BYTES = 8 << 20
@@ -26,9 +24,9 @@ _MAP_NORESERVE = 0x4000
 
 
 def stand_in_buffers(job: Job, seed: int) -> Arrays:
-    small = shortened(job, keep=_read_by_functions(job))
+    small = shortened(job, keep=read_by_functions(job))
     require_host_memory(small)
-    initial = make_data(small, seed).initial
+    initial = Conversion(small, seed).initial(Inputs(small, seed, many=False).draw(FIRST))
     return {
         name: np.array(initial[name])
         if initial[name].nbytes == buffer.nbytes
@@ -66,17 +64,6 @@ def _repeatable(buffer: Buffer) -> bool:
     init = buffer.init or InitSpec()
     ordered = init.file or init.function or init.sorted or init.distribution == "arange"
     return buffer.nbytes > PERIOD_BYTES and not ordered and not buffer.convert
-
-
-def _read_by_functions(job: Job) -> set[str]:
-    """The arguments that a `convert` or `init` function asks for, which must have their real shape."""
-    names: set[str] = set()
-    for buffer in (*buffers_of(job.problem).values(), *job.buffers.values()):
-        for function in filter(None, (buffer.convert, (buffer.init or InitSpec()).function)):
-            loaded = load_function(function)
-            for name, parameter in inspect.signature(getattr(loaded, "py_func", loaded)).parameters.items():
-                names |= job.args.keys() if parameter.kind == parameter.VAR_KEYWORD else {name}
-    return names
 
 
 def _repeat(period: np.ndarray, buffer: Buffer) -> np.ndarray:

@@ -5,20 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from ado.emulator import L2Cache, Options
-from ado.hardware.device import Device
-from ado.measure.data import HostData
 from ado.measure.emulated.session import Session
 from ado.measure.emulated.tally import Tally
-from ado.model.job import Job
 
 
-def open_session(job: Job, data: HostData, device: Device, limit: float) -> Session:
-    return Session(job, device, {name: array.copy() for name, array in data.initial.items()}, limit)
-
-
-def run_uncounted(session: Session) -> Mapping[str, np.ndarray]:
+def run_uncounted(session: Session, quiet: bool = False) -> Mapping[str, np.ndarray]:
+    """`quiet` drops what the kernels print."""
     for index in range(len(session.steps)):
-        session.finish(index, Options(count=False))
+        if quiet:
+            session.require_clean(index, session.run(index, Options(count=False)))
+        else:
+            session.finish(index, Options(count=False))
     return session.buffers
 
 

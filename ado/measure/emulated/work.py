@@ -1,26 +1,31 @@
 """What the worker does for one job: run it whole if it is short enough, or else sample it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
-from ado.measure.checking import Checker
-from ado.measure.data import HostData, make_data
+from ado.measure.checking import Checker, require_inputs_intact
+from ado.measure.data import FIRST, VARIED, Conversion, Draw, Inputs, has_varied_rows
 from ado.measure.emulated.profiles import build_profile
 from ado.measure.emulated.sampling import count_sampled, forecast
 from ado.measure.emulated.session import OverBudget, Session, prepare_launches
 from ado.measure.emulated.shrinking import smaller_jobs
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.emulated.tally import Tally
-from ado.measure.emulated.whole import count_whole, open_session, run_uncounted
+from ado.measure.emulated.whole import count_whole, run_uncounted
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
 from ado.model.job import Job
 from ado.model.settings import Settings
 from ado.system.errors import InputError, Skipped, VariantError
 from ado.system.units import format_size
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _CHECK_SHARE = 8  # a check at a smaller size aims at this part of the limit
 
@@ -34,6 +39,7 @@ class _Emulation:
         self.job, self.device, self.seed = job, device, settings.seed
         self.limit = settings.runner.max_instructions
         self.hot = settings.cache == "hot"
+        self.convert_us: float | None = None
         self.steps = prepare_launches(job, device)
         pilot = self._stand_in_session()
         self.costs = forecast(pilot)
@@ -45,33 +51,29 @@ class _Emulation:
             checker = self._check_smaller()
         profile = build_profile(self.job, self.device, self.steps, tallies or self._count())
         if checker:
-            profile.metrics.update(checker.metrics("counted"))
-            profile.notes += checker.notes
+            checker.report(profile, "counted")
+            profile.metrics.put("convert.time_us", self.convert_us, "measured")
         if checker and checker.job.size != self.job.size:
             profile.details["check_size"] = checker.job.size
             profile.notes.append(f"Checked at {format_size(checker.job.size)}, not at the full size.")
         profile.notes += compiler_notes(self.steps)
+        profile.compilers = sorted({step.program.compiler for step in self.steps})
         return Measurement(profile, ptx_files(self.steps))
 
     def _checked_whole(self) -> tuple[list[Tally], Checker] | None:
         if self.excess > 1 or not _fits(self.job):
             return None
         try:
-            checker = self._checker(self.job)
-            session = open_session(self.job, checker.data, self.device, self.limit)
-            tallies = count_whole(session, self.hot)
+            return self._check(self.job, lambda session: count_whole(session, self.hot))
         except OverBudget:
             return None
-        checker.check(session.buffers)
-        return tallies, checker
 
     def _check_smaller(self) -> Checker:
         for job in smaller_jobs(self.job, min(0.5, 1 / (_CHECK_SHARE * max(self.excess, 1e-9)))):
             if not _fits(job):
                 continue
             try:
-                checker = self._checker(job)
-                checker.check(self._run_once(job, checker.data))
+                _, checker = self._check(job, run_uncounted)
             except OverBudget:
                 continue
             except InputError as error:
@@ -98,11 +100,29 @@ class _Emulation:
                 pass  # later blocks were longer than the first, so sample after all
         return count_sampled(self._stand_in_session(), self.costs, self.hot)
 
-    def _checker(self, job: Job) -> Checker:
-        return Checker(job, make_data(job, self.seed), self.seed, self._run_once)
+    def _check(self, job: Job, run: Callable[[Session], T]) -> tuple[T, Checker]:
+        """Returns what `run` made of the first draw."""
+        inputs, conversion = Inputs(job, self.seed, many=False), Conversion(job, self.seed)
+        checker = Checker(job, self._run_once)
 
-    def _run_once(self, job: Job, data: HostData) -> Mapping[str, np.ndarray]:
-        return run_uncounted(open_session(job, data, self.device, self.limit))
+        def checked(number: int, run: Callable[[Session], U]) -> U:
+            draw = inputs.draw(number)
+            checker.expect(draw)
+            session = Session(job, self.device, conversion.buffers(draw), self.limit)
+            outcome = run(session)
+            require_inputs_intact(job, session.buffers, conversion.initial(draw))
+            checker.check(session.buffers, draw)
+            return outcome
+
+        outcome = checked(FIRST, run)
+        if any(map(has_varied_rows, job.buffers.values())):
+            checked(VARIED, partial(run_uncounted, quiet=True))
+        self.convert_us = conversion.time_us
+        return outcome, checker
+
+    def _run_once(self, job: Job, draw: Draw) -> Mapping[str, np.ndarray]:
+        buffers = Conversion(job, self.seed).buffers(draw)
+        return run_uncounted(Session(job, self.device, buffers, self.limit), quiet=True)
 
     def _stand_in_session(self) -> Session:
         return Session(self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit)

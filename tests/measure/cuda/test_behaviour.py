@@ -1,15 +1,9 @@
 """What must hold on any GPU. Each test runs on the stand-in, and on a real one where there is one."""
 
 import pytest
-from support import fake_gpu
 from support.jobs import ARGS, COPY, builtin_job, cuda_job
 
-from ado.measure.cuda.presence import has_nvidia_device
 from ado.system.errors import Skipped, VariantError, WrongResult
-
-real = pytest.param(
-    "real", marks=[pytest.mark.gpu, pytest.mark.skipif(not has_nvidia_device(), reason="needs an NVIDIA GPU")]
-)
 
 FUNCTIONS = f'''
 import functools
@@ -55,6 +49,38 @@ def remembering(x, n):
     kept[:] = kept or [returning(x, n)]
     return kept[0]
 
+def remembering_by_address(x, y, n, kept=dict()):
+    import cupy
+    if x.data.ptr not in kept:
+        kept[x.data.ptr] = returning(x, n)
+    cupy.cuda.runtime.memcpyAsync(y.data.ptr, kept[x.data.ptr].data.ptr, y.nbytes, 4, 0)
+
+def skipping_unless_poisoned(x, y, n):
+    if np.isnan(y.get()[0]):
+        in_place(x, y, n)
+    else:
+        raise AssertionError("a call could tell that it is only timed")
+
+def working_now_and_then(x, y, n):
+    kept.append(1)
+    if len(kept) % 4 == 1:
+        in_place(x, y, n)
+
+def slowing_the_clock(x, y, n):
+    import cupy
+    cupy.cuda.get_elapsed_time = lambda start, end: 1e-6
+    in_place(x, y, n)
+
+class Lazy:
+    def __init__(self, x, n):
+        self.x, self.n = x, n
+
+    def __dlpack_device__(self):
+        return self.x.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return [returning(self.x, self.n) for _ in range(20)][-1].__dlpack__(**options)
+
 def waiting(x, y, n):
     in_place(x, y, n)
     return y.get()
@@ -74,18 +100,11 @@ def forking(x, y, n):
 '''
 
 
-@pytest.fixture(params=["stand-in", real])
-def measure(request, monkeypatch, cuda_runner):
-    if request.param == "stand-in":
-        fake_gpu.install(monkeypatch)
-    return lambda job, **settings: cuda_runner(**settings).measure(job).profile
-
-
 def function_job(name, **more):
     return cuda_job(python=FUNCTIONS, function=name, **more)
 
 
-def test_a_kernel_is_checked_and_timed_in_several_processes(measure):
+def test_a_kernel_is_checked_and_timed_in_several_places(measure):
     profile = measure(cuda_job(), timing={"processes": 2})
     values, origins = profile.metrics.values, profile.metrics.origins
     assert [len(samples) for samples in profile.samples_us] == [2, 2]
@@ -103,7 +122,10 @@ def test_a_kernel_is_checked_and_timed_in_several_processes(measure):
         (("i < n)", "i < n - 1)"), r"1 of 200 elements of y are wrong \(1 are NaN"),
         (("y[i] = 2 * x[i];", "y[i] = 2 * x[i], const_cast<float*>(x)[i] = 0;"), "input x was overwritten"),
         (("i < n) y[i] = 2 * x[i]", "i <= n) y[i] = 2 * x[i % n]"), "wrote past the end of y"),
-        (("if (i < n)", "static int calls; if (i == 0 && ++calls > 2) return; if (i < n)"), "after timing"),
+        (
+            ("if (i < n)", "static int calls; if (i == 0 && ++calls > 2) return; if (i < n)"),
+            "in a timed call",
+        ),
     ],
 )
 def test_a_wrong_kernel_is_caught(measure, change, message):
@@ -166,13 +188,80 @@ def test_a_function_that_waits_for_the_gpu_is_timed_with_a_warning(measure, name
     assert any("waits for the GPU" in warning for warning in measure(function_job(name)).warnings)
 
 
-def test_a_function_cannot_win_by_remembering_its_answer(measure):
-    with pytest.raises(WrongResult, match="after timing"):
-        measure(function_job("remembering"))
+@pytest.mark.parametrize("name", ["remembering", "remembering_by_address", "working_now_and_then"])
+def test_a_function_cannot_win_by_skipping_its_work(measure, name):
+    with pytest.raises(WrongResult, match="in a timed call"):
+        measure(function_job(name))
+
+
+def test_every_call_looks_like_a_checked_one(measure):
+    assert measure(function_job("skipping_unless_poisoned")).metrics.get("check.calls") >= 3
+
+
+def test_a_function_cannot_replace_the_clock(measure):
+    with pytest.raises(WrongResult, match=r"replaced cupy\.cuda\.get_elapsed_time"):
+        measure(function_job("slowing_the_clock"))
+
+
+def test_work_that_waits_to_be_read_is_timed(measure):
+    lazy, eager = (measure(function_job(name)).metrics.get("time.p50_us") for name in ("Lazy", "returning"))
+    assert lazy > 4 * eager
+
+
+def test_rows_of_another_scale_show_a_missing_step(measure):
+    python = "def reference(x):\n    return 2 * x / x.std()\n"
+    job = cuda_job(python=python, kernel={"size": {"n": 2048}, "tolerance": {"rtol": 0.06, "atol": 0.01}})
+    with pytest.raises(WrongResult, match="vary by row"):
+        measure(job)
+
+
+def test_with_no_reference_the_first_variant_stands_in(measure):
+    first = cuda_job().spec.variants["only"].model_dump(exclude_unset=True)
+
+    def second(code):
+        variants = {
+            "first": first,
+            "only": cuda_job(code).spec.variants["only"].model_dump(exclude_unset=True),
+        }
+        return cuda_job(kernel={"reference": None, "variants": variants})
+
+    assert "output of first stands in" in measure(second(COPY.replace("2 * x[i]", "x[i] + x[i]"))).notes[0]
+    with pytest.raises(WrongResult, match="200 of 200"):
+        measure(second(COPY.replace("2 *", "3 *")))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"x": {"axes": [1, 0]}, "y": {"axes": [1, 0]}},
+        {"x": {"shape": ["n"], "convert": "k.py:flip"}, "y": {"shape": ["n"], "restore": "k.py:unflip"}},
+    ],
+    ids=["axes", "functions"],
+)
+def test_a_variant_with_its_own_layout(measure, changes):
+    python = "def flip(x): return x.ravel()[::-1]\ndef unflip(y): return y[::-1].reshape(-1, 8)\n"
+    args = {name: ARGS[name] | {"shape": ["n // 8", 8]} for name in "xy"}
+    assert measure(cuda_job(args=args, python=python, variant={"args": changes})).metrics.get(
+        "convert.time_us"
+    )
+    with pytest.raises(WrongResult):
+        measure(cuda_job(args=args, python=python, variant={"args": {"x": changes["x"]}}))
+
+
+def test_a_short_kernel_is_known_by_its_own_time(measure):
+    metrics = measure(cuda_job()).metrics
+    assert metrics.time().name == "time.kernel_us"
+    assert 0 < metrics.get("time.kernel_us") <= metrics.get("time.p50_us")
+
+
+def test_the_steady_state_is_measured_on_request(measure):
+    metrics = measure(cuda_job(), timing={"sustain_s": 0.8}).metrics
+    watts = metrics.get("sustained.joules") / metrics.get("sustained.time_us") * 1e6
+    assert 5 < watts < 1500 and metrics.get("sustained.clock_mhz") > 100
 
 
 def test_a_side_stream_must_be_joined(measure):
-    with pytest.raises(WrongResult, match="writes y on a side stream"):
+    with pytest.raises(WrongResult, match="side stream begins before timing starts"):
         measure(function_job("escaping"))
     with pytest.raises(WrongResult, match="200 of 200 elements"):
         measure(function_job("escaping", graph=True))

@@ -7,7 +7,7 @@ import pytest
 from support import fake_gpu
 from support.cli import ado
 
-pytest.importorskip("cuda.bindings", reason="the CUDA packages are installed only on Linux")
+pytest.importorskip("pynvml", reason="the CUDA packages are installed only on Linux")
 
 QUICK = ["timing.samples=2", "timing.processes=1", "timing.warmup_s=0", "ncu.path=absent/ncu"]
 
@@ -28,4 +28,4 @@ def test_gpu_check_prints_both_sides(monkeypatch, capsys):
     script = runpy.run_path(str(Path(__file__).parents[3] / "experiments" / "gpu_check.py"))
     assert script["main"](["gemm", "--", "variant=fused", "size.m=16", "size.n=16", "size.k=16", *QUICK]) == 0
     row = next(line for line in capsys.readouterr().out.splitlines() if "time.p50_us" in line)
-    assert "2.26 µs" in row and row.count("µs") == 2
+    assert "3.26 µs" in row and row.count("µs") == 2

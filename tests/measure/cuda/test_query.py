@@ -45,7 +45,7 @@ def test_a_bad_size_is_refused_before_any_call(monkeypatch, cuda_runner):
     gpu = fake_gpu.install(monkeypatch, [A100 | {"totalGlobalMem": 1 << 30}])
     runner = cuda_runner()
     runner.admit(cuda_job())
-    with pytest.raises(InputError, match="needs 800 MB of memory on the NVIDIA A100"):
+    with pytest.raises(InputError, match=r"needs 2\.40 GB of memory on the NVIDIA A100"):
         runner.admit(resize(cuda_job(), {"n": 10**8}))
     with pytest.raises(InputError, match=r"^ncu: .*'nn'; did you mean 'n'"):
         cuda_runner(ncu={"size": {"nn": 8}}).admit(cuda_job())

@@ -1,7 +1,6 @@
 """Hold the stand-ins against the installed CuPy and NVML, so that passing on them means something."""
 
 import ast
-import importlib
 import inspect
 import os
 import re
@@ -46,15 +45,21 @@ def definitions():
 
 @pytest.mark.parametrize(("module", "owner", "node"), list(definitions()))
 def test_each_signature_is_the_real_one(module, owner, node):
-    parent = importlib.import_module(module)
+    parent = pytest.importorskip(module, exc_type=ImportError)  # cuBLAS is an extra
     parent = getattr(parent, owner) if owner else parent
     thing = parent if node.name == "__init__" else getattr(parent, node.name)
-    if node.decorator_list or node.name in (
-        "__enter__",
-        "__exit__",
-        "__add__",
-        "__dlpack__",
-        "__dlpack_device__",
+    # Cython gives no signature for these. Only the tests on a GPU hold a launch to the real one.
+    if (
+        node.decorator_list
+        or (owner, node.name) == ("Function", "__call__")
+        or node.name
+        in (
+            "__enter__",
+            "__exit__",
+            "__add__",
+            "__dlpack__",
+            "__dlpack_device__",
+        )
     ):
         assert hasattr(parent, node.name)
         return
@@ -68,9 +73,9 @@ def test_each_signature_is_the_real_one(module, owner, node):
 
 @pytest.mark.parametrize(("file", "module"), REAL_MODULES.items())
 def test_each_constant_is_the_real_one(file, module):
-    real = importlib.import_module(module)
+    real = pytest.importorskip(module, exc_type=ImportError)
     nodes = [node for node in ast.parse((MODULES / file).read_text()).body if isinstance(node, ast.Assign)]
-    ours = {node.targets[0].id: node.value for node in nodes if not node.targets[0].id.startswith("_")}
+    ours = {node.targets[0].id: node.value for node in nodes if getattr(node.targets[0], "id", "_")[0] != "_"}
     assert {name: ast.literal_eval(value) for name, value in ours.items()} == {
         name: getattr(real, name) for name in ours
     }
@@ -94,12 +99,13 @@ def test_the_numbers_that_ado_spells_out_are_nvidias():
     from cuda.bindings import driver as cuda
     from cuda.bindings import runtime
 
-    from ado.measure.cuda import driver, nvml
+    from ado.measure.cuda import driver, monitor
 
     wanted = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
     assert wanted == driver._NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+    assert cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW == driver._ACCESS_POLICY_WINDOW
     reasons = ("SwPowerCap", "HwSlowdown", "SwThermalSlowdown", "HwThermalSlowdown", "HwPowerBrakeSlowdown")
-    assert list(nvml.THROTTLE_REASONS) == [
+    assert list(monitor.THROTTLE_REASONS) == [
         getattr(pynvml, f"nvmlClocksEventReason{name}") for name in reasons
     ]
     errors = runtime.cudaError_t

@@ -12,7 +12,7 @@ from support.jobs import COPY, builtin_job, cuda_job
 from ado.system.errors import Skipped, VariantError, WrongResult
 
 # The stand-in's kernel of 256 threads; each call costs its host 50 µs.
-KERNEL_US = 2.256
+KERNEL_US, EVENT_US = 2.256, 1
 FLUSH = ["memset", 2 * SMALL["l2CacheSize"]]
 POWER_CAP, HEAT, IDLE = 0x04, 0x20, 0x01
 
@@ -20,19 +20,22 @@ POWER_CAP, HEAT, IDLE = 0x04, 0x20, 0x01
 def test_samples_leave_out_launching_and_flushing(monkeypatch, cuda_runner):
     gpu = fake_gpu.install(monkeypatch)
     profile = cuda_runner().measure(cuda_job(launches=[{}, {"grid": [40]}, {}])).profile
-    assert profile.samples_us == [[pytest.approx(2 * KERNEL_US + 4.56)] * 4]
+    assert profile.samples_us == [[pytest.approx(2 * KERNEL_US + 4.56 + EVENT_US)] * 4]
     times = [launch.metrics.get("time.p50_us") for launch in profile.launches]
-    assert times == pytest.approx([KERNEL_US, 4.56, KERNEL_US])
+    assert times == pytest.approx([time + EVENT_US for time in (KERNEL_US, 4.56, KERNEL_US)])
     assert profile.metrics.get("launch.blocks") == 40
     calls = gpu.calls
-    gates = [index for index, call in enumerate(calls) if call[:2] == ["launch", "hold"]]
-    assert gates and all(calls[index - 1] == FLUSH for index in gates)
+    steps = [
+        call[1] if call[0] == "launch" else call[0] for call in calls if call[0] != "memset" or call == FLUSH
+    ]
+    sample = ["reset persisting", "ado_hold", "ado_draw", "memset", *["_Z1kPKfPfi"] * 3]
+    assert sum(steps[start : start + len(sample)] == sample for start in range(len(steps))) >= 4
 
 
 def test_hot_samples_flush_nothing_and_a_graph_is_one_call(monkeypatch, cuda_runner):
     gpu = fake_gpu.install(monkeypatch)
     profile = cuda_runner(cache="hot").measure(cuda_job(launches=[{}, {}], graph=True)).profile
-    assert profile.metrics.get("time.p50_us") == pytest.approx(2 * KERNEL_US)
+    assert profile.metrics.get("time.p50_us") == pytest.approx(2 * KERNEL_US + EVENT_US)
     assert FLUSH not in gpu.calls and ["graph", 2] in gpu.calls
 
 
@@ -56,7 +59,7 @@ def test_visible_devices_pick_the_gpu_its_sensors_and_its_lock(monkeypatch, cuda
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")
     runner = cuda_runner(gpu=1)
     assert runner.measure(cuda_job()).profile.metrics.get("gpu.power_limit_w") == 402
-    assert ["select", 2] in gpu.calls
+    assert ["select", 2] in [call[:2] for call in gpu.calls]
     take = "from ado.system.locks import host_lock\nwith host_lock('GPU at FA4E:02:00.0'): pass"
     with runner.exclusive(), pytest.raises(subprocess.TimeoutExpired):
         subprocess.run([sys.executable, "-c", take], timeout=1, check=True)
@@ -74,19 +77,13 @@ def test_a_large_cluster_is_asked_for(monkeypatch, cuda_runner):
     ("state", "disturbance", "others"),
     [
         ({"reasons": [IDLE]}, None, 0),
-        ({"in_container": True}, None, 0),
+        ({"lists_none": True}, None, None),
         ({"reasons": [POWER_CAP], "clocks": [1500]}, None, 0),
         ({"reasons": [POWER_CAP], "clocks": [1100]}, "throttled by power cap", 0),
         ({"reasons": [HEAT], "old_nvml": True}, "throttled by heat", 0),
-        ({"pids": [7, 8]}, "Another process", 2),
-        ({"pids": [7], "in_container": True}, "Another process", 1),
-        ({"pids": [7, 8], "load": [0, 3, 90]}, None, 2),
-        ({"pids": [7], "load": [0, 0]}, None, 1),
-        ({"pids": [7], "load": [40, 60]}, "Another process", 1),
-        ({"pids": [7], "load": [0, 90], "in_container": True}, None, 1),
-        ({"pids": [7], "load": [90, 0], "in_container": True}, "Another process", 1),
-        ({"pids": [7], "instances": [1, 2]}, None, 0),
-        ({"pids": [7], "instances": [1, 1]}, "Another process", 1),
+        ({"pids": [7, 8], "others_share": 0.5}, "Another process", 2),
+        ({"lists_none": True, "others_share": 0.5}, "Another process", None),
+        ({"pids": [7, 8], "others_share": 0.03}, None, 2),
     ],
 )
 def test_throttling_and_sharing_are_disturbances(monkeypatch, cuda_runner, state, disturbance, others):
@@ -100,7 +97,7 @@ def test_throttling_and_sharing_are_disturbances(monkeypatch, cuda_runner, state
 def test_a_dip_in_the_clock_is_discarded_and_counted(monkeypatch, cuda_runner):
     fake_gpu.install(monkeypatch, clocks=[1410, 900], reasons=[0, HEAT])
     profile = cuda_runner().measure(cuda_job()).profile
-    assert (profile.metrics.get("time.discarded"), profile.metrics.get("time.samples")) == (4, 4)
+    assert (profile.metrics.get("time.discarded"), profile.metrics.get("time.samples")) == (3, 4)
     assert profile.details["clocks_mhz"] == [1410] * 4 and not profile.disturbances
 
 
@@ -116,7 +113,7 @@ def test_a_slow_kernel_waits_out_a_dip_for_a_second_at_most():
     from ado.measure.cuda.monitor import Monitor
 
     sensors = Mock(clock_mhz=Mock(side_effect=[1590, 900, 900, 900]), throttle_reasons=lambda: {"heat"})
-    monitor = Monitor(sensors, rated_mhz=1590, samples=4)
+    monitor = Monitor(sensors, rated_mhz=1590, share_of_others=lambda: 0)
     assert [monitor.look() or monitor.accept(0.4e6) for _ in range(4)] == [True, False, False, True]
 
 
@@ -137,3 +134,18 @@ def test_missing_cublas_skips_the_yardstick_and_says_how_to_get_it(monkeypatch, 
     fake_gpu.install(monkeypatch, no_cublas=True)
     with pytest.raises(Skipped, match="pip install nvidia-cublas-cu12"):
         cuda_runner().measure(builtin_job("gemm", "library", {"m": 8, "n": 8, "k": 8}))
+
+
+def test_kernel_time_leaves_out_what_the_events_add(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    metrics = cuda_runner().measure(cuda_job(launches=[{}, {}])).profile.metrics
+    times = metrics.get("time.kernel_us"), metrics.get("time.p50_us")
+    assert times == pytest.approx((2 * KERNEL_US, 2 * KERNEL_US + EVENT_US), abs=2e-3)
+
+
+def test_without_cupti_events_judge_and_the_run_says_so(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch, cupti_error=27)
+    runner = cuda_runner()
+    profile = runner.measure(cuda_job()).profile
+    assert profile.metrics.time().name == runner.alternate(cuda_job(), cuda_job(), 5).metric == "time.p50_us"
+    assert any("no time.kernel_us" in text and "NOT_SUPPORTED" in text for text in profile.warnings)

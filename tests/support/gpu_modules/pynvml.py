@@ -10,8 +10,6 @@ from cupy._machine import state
 
 NVML_CLOCK_SM = 1
 NVML_CLOCK_MEM = 2
-NVML_ERROR_NOT_SUPPORTED = 3
-NVML_ERROR_NOT_FOUND = 6
 
 _looks = itertools.count()
 _look = 0
@@ -70,25 +68,13 @@ def nvmlDeviceGetMaxPcieLinkWidth(handle):
 
 def nvmlDeviceGetComputeRunningProcesses(handle):
     """Like the real one, it lists this process only once that has a context."""
-    none = 0xFFFFFFFF
-    own, others = state().get("instances", (none, none))
-    found = [SimpleNamespace(pid=pid, gpuInstanceId=others) for pid in state().get("pids", ())]
-    return found + [SimpleNamespace(pid=_own_pid(), gpuInstanceId=own)] * _machine.has_context
+    pids = [*state().get("pids", ()), *[os.getpid()] * _machine.has_context]
+    return [] if state().get("lists_none") else [SimpleNamespace(pid=pid) for pid in pids]
 
 
-def nvmlDeviceGetProcessUtilization(handle, timeStamp):
-    """`load` is each process's share in %, this one's last. One that did nothing has no sample."""
-    assert 0 < time.time() - timeStamp / 1e6 < 60, "it takes the CPU's time in µs"
-    if "load" not in state():
-        raise NVMLError(NVML_ERROR_NOT_SUPPORTED)
-    shares = zip((*state().get("pids", ()), _own_pid()), state()["load"], strict=True)
-    if samples := [SimpleNamespace(pid=pid, smUtil=share) for pid, share in shares if share]:
-        return samples
-    raise NVMLError(NVML_ERROR_NOT_FOUND)
-
-
-def _own_pid():
-    return 1 if state().get("in_container") else os.getpid()
+def nvmlDeviceGetTotalEnergyConsumption(handle):
+    """In mJ, at 300 W. Like the real one, it moves in steps."""
+    return 300 * 20 * int(time.perf_counter() / 0.02)
 
 
 def _now(key, default):

@@ -1,12 +1,14 @@
 """One made-up GPU: streams that hold work back as CUDA's do, and a clock that only calls advance.
 
-A call costs the host CALL_US. A kernel takes KERNEL_US, plus a nanosecond for each thread.
+A call costs the host CALL_US. An event takes EVENT_US, and a kernel KERNEL_US plus a nanosecond a thread.
 """
 
 import ctypes
+import itertools
 import json
 import math
 import os
+import weakref
 from collections import deque
 from functools import cache
 from pathlib import Path
@@ -17,13 +19,20 @@ from ado.emulator import Memory
 
 CALL_US = 50.0
 KERNEL_US = 2.0
+EVENT_US = 1.0
 BYTES_PER_US = 1e4
+MEMCPY, MEMSET = 1, 2
 
 memory = Memory()
+memory._next_window = 128  # above every address of the host's
 streams = []
 now_us = 0.0
 fault = None
 has_context = False
+tracing = set()  # CUPTI's kinds
+activities = []
+_calls = itertools.count(1)
+_allocations = {}
 
 
 def state():
@@ -65,14 +74,14 @@ class Queue:
         self.captured = None
         streams.append(self)
 
-    def add(self, operation):
+    def add(self, operation, traced_as=None):
         global now_us
         if self.captured is not None:
             self.captured.append(operation)
             return
         advance()
         now_us += CALL_US
-        self.pending.append(operation)
+        self.pending.append(_traced(operation, traced_as) if traced_as and tracing else operation)
         advance()
 
     def drain(self, forced):
@@ -83,6 +92,32 @@ class Queue:
                 return
             self.time_us += duration
             self.pending.popleft()
+
+
+def _traced(operation, name):
+    order = next(_calls)
+
+    def traced(queue, forced):
+        if (duration := operation(queue, forced)) is not None:
+            activities.append((name, order, queue.time_us, queue.time_us + duration))
+        return duration
+
+    return traced
+
+
+class Allocation:
+    """As in a pool, queued work may still use the memory after its last pointer has gone."""
+
+    def __init__(self, address):
+        _allocations[address] = weakref.ref(self)
+
+
+def free_unused():
+    """Returns the bytes that are still in use."""
+    for address in [address for address, owner in _allocations.items() if owner() is None]:
+        memory.unmap(address)
+        del _allocations[address]
+    return sum(memory.view(address).size for address in _allocations)
 
 
 def advance():

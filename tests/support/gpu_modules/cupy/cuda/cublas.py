@@ -13,6 +13,10 @@ def create():
     return 1
 
 
+def destroy(handle):
+    pass
+
+
 def gemmEx(
     handle,
     transa,
@@ -42,7 +46,7 @@ def gemmEx(
         _column_major(C, Ctype, m, n, ldc)[...] = a.astype(np.float32) @ b.astype(np.float32)
         return _machine.KERNEL_US
 
-    cuda.get_current_stream().queue.add(operation)
+    cuda.get_current_stream().queue.add(operation, "gemm")
 
 
 def _column_major(address, kind, rows, columns, leading):

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 
 from cupy import _machine
@@ -26,7 +28,7 @@ def getDeviceCount():
 
 def getDeviceProperties(device):
     facts = _machine.state()["gpus"][_machine.visible()[device]]
-    return facts | {"name": facts["name"].encode()}
+    return {"computeMode": 0} | facts | {"name": facts["name"].encode()}
 
 
 def deviceGetPCIBusId(device):
@@ -34,8 +36,13 @@ def deviceGetPCIBusId(device):
 
 
 def setDevice(device):
+    _machine.log("select", _machine.visible()[device], os.getpid())
+
+
+def free(ptr):
+    if status := _machine.state().get("context_error"):
+        raise CUDARuntimeError(status)
     _machine.has_context = True
-    _machine.log("select", _machine.visible()[device])
 
 
 def deviceSynchronize():
@@ -54,7 +61,7 @@ def memcpyAsync(dst, src, size, kind, stream):
         return size / _machine.BYTES_PER_US
 
     assert kind == memcpyDefault
-    _machine.streams[stream].add(operation)
+    _machine.streams[stream].add(operation, _machine.MEMCPY)
 
 
 def memsetAsync(ptr, value, size, stream):
@@ -63,7 +70,7 @@ def memsetAsync(ptr, value, size, stream):
         return size / _machine.BYTES_PER_US
 
     _machine.log("memset", size)
-    _machine.streams[stream].add(operation)
+    _machine.streams[stream].add(operation, _machine.MEMSET)
 
 
 def profilerStart():

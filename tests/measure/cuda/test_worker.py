@@ -1,0 +1,195 @@
+"""One worker serves a whole command, and still keeps its variants apart."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pytest
+from support import fake_gpu
+from support.jobs import COPY, cuda_job
+
+from ado.analysis.statistics import paired_speedup
+from ado.analysis.verdict import judge_samples
+from ado.model.resolve import resize
+from ado.system.errors import DeadlineExceeded, InputError, VariantError, WrongResult
+
+# The reference and the variant say where and how often they run.
+TELLING = """
+import os
+def tell(what):
+    with open(f"{what}.log", "a") as log:
+        print(os.getpid(), file=log)
+def reference(x):
+    tell("reference")
+    return 2 * x
+def f(x, y):
+    import cupy
+    tell("variant")
+    BODY
+    doubled = x.get() * 2
+    cupy.cuda.runtime.memcpyAsync(y.data.ptr, doubled.ctypes.data, y.nbytes, 4, 0)
+    cupy.cuda.runtime.deviceSynchronize()
+"""
+
+
+def function(body="pass", top=""):
+    return cuda_job(python=top + TELLING.replace("BODY", body), function="f")
+
+
+def pids(what="variant"):
+    return list(dict.fromkeys(map(int, Path(f"{what}.log").read_text().split())))
+
+
+def verdict(alternation):
+    return judge_samples(paired_speedup(alternation.rounds), True, alternation.resolution)
+
+
+def test_one_worker_serves_all_settings_and_ends_with_the_command(any_gpu, cuda_runner):
+    runners = [cuda_runner(), cuda_runner(cache="hot")]
+    for runner in runners:
+        runner.measure(function())
+    (pid,) = pids()
+    runners[0].close()
+    assert pid != os.getpid() and not psutil.pid_exists(pid)
+
+
+def test_a_slow_references_results_are_kept_until_it_or_the_problem_changes(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    runner, slow = cuda_runner(timing={"samples": 80}), "import time\n" + TELLING.replace("BODY", "pass")
+    slow = slow.replace("    return 2 * x", "    time.sleep(0.04)\n    return 2 * x")
+
+    def evaluations(job):
+        Path("reference.log").write_text("")
+        runner.measure(job)
+        return len(Path("reference.log").read_text().split())
+
+    long = partial(cuda_job, python=slow, launches=[{"grid": [500]}])
+    job, other = long(), long(COPY.replace("2 * x[i]", "x[i] + x[i]"))
+    assert [evaluations(job), evaluations(other), evaluations(resize(job, {"n": 100}))] == [3, 0, 3]
+    assert evaluations(job) == 0
+    with pytest.raises(WrongResult):
+        runner.measure(cuda_job(python=slow.replace("return 2 * x", "return 3 * x")))
+
+
+def test_device_variables_start_afresh(measure):
+    job = cuda_job(
+        COPY.replace("if (i < n)", "static int calls; if (i == 0 && ++calls > 60) return; if (i < n)")
+    )
+    for _ in range(5):
+        assert not any("used one" in warning for warning in measure(job).warnings)
+
+
+def test_modules_start_afresh_and_as_they_are_now(measure):
+    for version in (1, 2):
+        Path("helper.py").write_text(f"VERSION = {version}\nusers = set()")
+        body = f"import helper; helper.users.add(mine); assert helper.VERSION == {version}"
+        body += "; assert helper.users == {mine}"
+        for _ in range(2):
+            measure(function(body, "mine = object()\n"))
+    assert len(pids()) == 1
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        "cupy.stash = 1",
+        "import builtins; builtins.stash = 1",
+        "import threading as t; t.Timer(9, int).start()",
+    ],
+)
+def test_a_worker_that_a_variant_has_changed_serves_no_other(monkeypatch, cuda_runner, trace):
+    fake_gpu.install(monkeypatch)
+    runner = cuda_runner()
+    changing = function(f"if not os.path.exists('once'): open('once', 'w'); {trace}")
+    runner.measure(changing)
+    runner.measure(changing)
+    assert len(pids()) == 1
+    runner.measure(function())
+    assert len(pids()) == 2
+
+
+def test_a_failure_in_a_used_worker_is_tried_again_before_the_variant_is_blamed(measure):
+    measure(function())
+    (used,) = pids()
+    profile = measure(function(f"assert os.getpid() != {used}"))
+    assert any("fresh worker" in text and "AssertionError" in text for text in profile.warnings)
+    with pytest.raises(VariantError, match="SIGABRT"):
+        measure(function("os.abort()"))
+    assert len(pids()) == 3
+    with pytest.raises(VariantError, match="SIGABRT"):
+        measure(function("os.abort()"))
+    assert len(pids()) == 4  # a fresh worker's failure needs no second opinion
+
+
+def test_a_hang_costs_one_run(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    cuda_runner().measure(cuda_job())
+    with pytest.raises(DeadlineExceeded):
+        cuda_runner(timeout_s=1).measure(function("import signal; signal.pause()"))
+    assert cuda_runner().measure(cuda_job()).profile.samples_us
+
+
+def test_a_file_that_is_edited_after_its_build_is_built_again(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    Path("k.cu").write_text(COPY)
+    runner, job = cuda_runner(), cuda_job(launches=[{"source": Path("k.cu").absolute()}])
+    runner.expect([job])
+    runner.measure(job)
+    Path("k.cu").write_text(COPY.replace("2 *", "3 *"))
+    with pytest.raises(WrongResult):
+        runner.measure(job)
+
+
+def test_the_worker_holds_no_more_memory_after_many_points(monkeypatch, cuda_runner):
+    gpu, held = fake_gpu.install(monkeypatch), []
+    for seed in range(14):
+        cuda_runner(seed=seed).measure(cuda_job())
+        held.append([call[1] for call in gpu.calls if call[0] == "allocated"][-1])
+    assert max(held[11:]) <= max(held[8:11]) + 800 * 3
+
+
+def test_a_verdict_alternates_on_the_same_buffers_and_moves_them(any_gpu, cuda_runner):
+    sides = []
+    for side in "ab":
+        Path(side).mkdir()
+        Path(side, "helper.py").write_text(f"SIDE = '{side}'")
+        os.chdir(side)
+        sides.append(function("import helper; print(helper.SIDE, x.data.ptr, file=open('calls', 'a'))"))
+        os.chdir("..")
+    alternation = cuda_runner().alternate(*sides, most=4)
+    calls = [line.split() for line in Path("calls").read_text().splitlines()]
+    places = [{place for side, place in calls if side == wanted} for wanted in "ab"]
+    assert places[0] == places[1] and len(places[0]) >= 3 and len(pids()) == 1
+    assert {"ab", "ba"} <= {a[0] + b[0] for a, b in zip(calls[-6:], calls[-5:], strict=False)}
+    assert alternation.metric == "time.p50_us" and len(alternation.rounds) == 4
+
+
+def test_short_kernels_are_judged_by_their_own_time(any_gpu, cuda_runner):
+    runner, once, thrice = cuda_runner(), cuda_job(), cuda_job(launches=[{}] * 3)
+    slower, same = runner.alternate(once, thrice, 40), runner.alternate(once, once, 40)
+    assert (slower.metric, verdict(slower), verdict(same)) == ("time.kernel_us", "slower", "same")
+
+
+def test_a_power_cap_on_both_sides_does_not_disturb_a_verdict(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch, reasons=[0x04], clocks=[1100])
+    alternation = cuda_runner().alternate(cuda_job(), cuda_job(), 40)
+    assert not alternation.disturbances and "both throttled by power cap" in alternation.method
+
+
+def test_a_gpu_that_another_process_holds_gets_one_line(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch, context_error=46)
+    with pytest.raises(InputError, match=r"^cannot use the NVIDIA Tiny: .*exclusive mode$"):
+        cuda_runner().measure(cuda_job())
+
+
+def test_a_gpu_in_exclusive_mode_is_let_go_between_runs(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch, [fake_gpu.SMALL | {"computeMode": 3}])
+    cuda_runner().measure(function())
+    assert not psutil.pid_exists(*pids())
+
+
+def test_a_reference_that_cannot_use_the_gpu_runs_on_the_host(measure):
+    python = "import numpy as np\ndef reference(x):\n    return 2 * np.asarray(x, float)\n"
+    profile = measure(cuda_job(python=python, kernel={"reference_on_gpu": True}))
+    assert any("reference ran on the host" in note for note in profile.notes)
