@@ -9,8 +9,7 @@ Importing this package is cheap: numba loads with the first call of `Module.kern
 """
 
 from ado.emulator.errors import EmulatorError, LaunchError, PtxError, UnsupportedError
-from ado.emulator.l2 import L2Cache
-from ado.emulator.memory import Memory
+from ado.emulator.memory import L2Cache, Memory
 from ado.emulator.module import Module
 from ado.emulator.options import Options
 from ado.emulator.results import Counters, Fault, FaultKind, Footprint, Result, SourceLine

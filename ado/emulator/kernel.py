@@ -8,9 +8,8 @@ import numpy as np
 
 from ado.emulator.errors import LaunchError, UnsupportedError
 from ado.emulator.launch.driver import run_launch
-from ado.emulator.launch.request import Request
 from ado.emulator.memory import Memory
-from ado.emulator.options import Options
+from ado.emulator.options import CheckedLaunch, Options
 from ado.emulator.program.assemble import assemble
 from ado.emulator.program.context import Context
 from ado.emulator.results import Dim3, Result
@@ -48,7 +47,7 @@ class Kernel:
         blocks = None if options.blocks is None else np.array(options.blocks, np.int64)
         if blocks is not None and ((blocks < 0) | (blocks >= math.prod(grid3))).any():
             raise LaunchError(f"a block asked for is outside the grid of {math.prod(grid3)}")
-        request = Request(grid3, block3, self._pack(arguments), int(shared_bytes), blocks, options)
+        request = CheckedLaunch(grid3, block3, self._pack(arguments), int(shared_bytes), blocks, options)
         return run_launch(self._program, self._memory, request)
 
     def _check_block(self, block: Dim3) -> None:

@@ -1,4 +1,4 @@
-"""Device memory: NumPy buffers under 64-bit addresses."""
+"""Device memory: NumPy buffers under 64-bit addresses, and the modelled L2 cache, which outlives a launch."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,10 @@ SHARED_WINDOW = 1
 LOCAL_WINDOW = 2
 PARAMETER_WINDOW = 3
 FIRST_BUFFER_WINDOW = 4
+
+LINE_BYTES = 128
+SECTOR_BYTES = 32
+WAYS = 16
 
 
 def window_start(window: int) -> int:
@@ -64,3 +68,21 @@ class Memory:
         if (buffer := self.buffers.get(address >> WINDOW_BITS)) is None:
             raise LaunchError(f"no buffer is mapped at {address:#x}")
         return buffer
+
+
+class L2Cache:
+    """A 16-way, LRU, write-back cache of 128-byte lines with four sectors each. It starts cold."""
+
+    def __init__(self, size_bytes: int) -> None:
+        self.size_bytes = size_bytes
+        self.sets = max(1, size_bytes // (LINE_BYTES * WAYS))
+        # An entry is line << 8 | dirty sectors << 4 | valid sectors; a set keeps its newest entry first.
+        self.entries = np.zeros(self.sets * WAYS, np.int64)
+
+    @property
+    def dirty_bytes(self) -> int:
+        """Bytes written but not yet evicted, which `dram_write_bytes` therefore leaves out."""
+        return int(np.bitwise_count(self.entries & 0xF0).sum()) * SECTOR_BYTES
+
+    def clear(self) -> None:
+        self.entries[:] = 0

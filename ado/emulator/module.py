@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ado.emulator.errors import PtxError
 from ado.emulator.memory import Memory
 from ado.emulator.program.context import Context
-from ado.emulator.program.variables import Variables
+from ado.emulator.program.storage import Variables
 from ado.emulator.ptx.parser import parse_unit
 
 if TYPE_CHECKING:

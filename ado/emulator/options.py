@@ -1,9 +1,13 @@
-"""How to run one launch."""
+"""How to run one launch, and a launch that has been checked."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ado.emulator.l2 import L2Cache
+import numpy as np
+
+from ado.emulator.memory import L2Cache
+from ado.emulator.results import Dim3
 
 
 @dataclass(frozen=True)
@@ -27,3 +31,26 @@ class Options:
     loop_limit: int = 300_000_000
     """A block is in an endless loop after this many warp instructions in which no thread has exited
     and none has touched global memory that was new to the launch."""
+
+
+@dataclass(frozen=True)
+class CheckedLaunch:
+    grid: Dim3
+    block: Dim3
+    parameters: bytes
+    dynamic_shared_bytes: int
+    blocks: np.ndarray | None
+    options: Options
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+    @property
+    def block_count(self) -> int:
+        return math.prod(self.grid) if self.blocks is None else len(self.blocks)
+
+
+def coordinates(number: int, shape: Dim3) -> Dim3:
+    row, x = divmod(int(number), shape[0])
+    return x, row % shape[1], row // shape[1]

@@ -1,8 +1,7 @@
-"""Bounds, sectors and footprints of global and local accesses."""
+"""Bounds, sectors and footprints of global and local accesses, and their way through the caches."""
 
 from typing import Any
 
-from ado.emulator.engine.caches import visit
 from ado.emulator.engine.intrinsics import (
     as_block,
     as_buffer,
@@ -10,10 +9,12 @@ from ado.emulator.engine.intrinsics import (
     as_warp,
     below,
     i8,
+    i64,
     logical_shift,
     lowest_bit,
     popcount,
     scratch,
+    unsigned_high_product,
     warp_size,
 )
 from ado.emulator.engine.lanes import counts_of, fail, has
@@ -33,10 +34,64 @@ from ado.emulator.engine.state import (
     Lanes,
     Machine,
 )
-from ado.emulator.memory import LOCAL_WINDOW, PARAMETER_WINDOW, WINDOW_BITS, WINDOW_MIDDLE
+from ado.emulator.memory import LOCAL_WINDOW, PARAMETER_WINDOW, SECTOR_BYTES, WAYS, WINDOW_BITS, WINDOW_MIDDLE
+
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)
 
 _OFFSET_MASK = (1 << WINDOW_BITS) - 1
 _LOCAL_START = (LOCAL_WINDOW << WINDOW_BITS) + LOCAL_BIAS
+
+
+@inline
+def _set_of(entries: int, sets: int, reciprocal: int, line: int) -> Lanes:
+    """Adjacent lines fill the sets evenly, and large strides are scattered, as by a GPU's address hash."""
+    lap = unsigned_high_product(line * 2, reciprocal)  # line // sets, or one less.
+    index = line - lap * sets + unsigned_high_product(lap * _GOLDEN_RATIO, sets)
+    for _ in range(2):
+        index -= sets if index >= sets else 0
+    return i64(entries + index * WAYS * 8)
+
+
+@inline
+def _promote(ways: Lanes, line: int) -> int:
+    """Make the line the set's first entry, and return the entry that this evicts, or 0."""
+    carried = line << 8
+    for way in range(WAYS):
+        carried, ways[way] = ways[way], carried
+        if carried >> 8 == line:
+            ways[0] = carried
+            return 0
+    return carried
+
+
+@jit
+def visit(m: Machine, counts: Any, line: int, sectors: int, access: int, through_l1: bool) -> None:
+    """Pass some sectors of one line through the SM's write-through L1, and the one write-back L2."""
+    if through_l1 and m.l1_sets:
+        ways = _set_of(m.l1 + as_block(m.block).sm * m.l1_sets * WAYS * 8, m.l1_sets, m.l1_reciprocal, line)
+        _promote(ways, line)
+        held = ways[0] & sectors
+        ways[0] |= sectors
+        if access == READ:
+            counts.l1_hits += popcount(held)
+            sectors ^= held
+            if not sectors:
+                return
+
+    ways = _set_of(m.l2, m.l2_sets, m.l2_reciprocal, line)
+    counts.dram_write_bytes += popcount(_promote(ways, line) & 0xF0) * SECTOR_BYTES
+    count = popcount(sectors)
+    missing = popcount(sectors & ~ways[0]) if access == READ or access == UPDATE else 0  # noqa: SIM109
+    counts.l2_hits += count - missing
+    counts.l2_misses += missing
+    counts.dram_read_bytes += missing * SECTOR_BYTES
+    if access == READ:
+        counts.l1_misses += count
+        counts.l2_read_bytes += count * SECTOR_BYTES
+        ways[0] |= sectors
+    else:
+        counts.l2_write_bytes += count * SECTOR_BYTES
+        ways[0] |= sectors | sectors << 4
 
 
 @inline

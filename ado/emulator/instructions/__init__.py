@@ -20,7 +20,6 @@ from ado.emulator.instructions import (  # noqa: F401
     mbarrier,
     mma,
     moves,
-    packed,
     warp,
     wmma,
 )

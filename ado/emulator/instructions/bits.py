@@ -8,7 +8,7 @@ from ado.emulator.engine.native import inline
 from ado.emulator.engine.state import TRUE_ABSORBS, ZERO_ABSORBS, Instruction
 from ado.emulator.program.decoding import Op, instruction, invert
 from ado.emulator.program.steps import ALU, SFU, Constant, Register, Value
-from ado.emulator.ptx.types import INTEGERS, PRED
+from ado.emulator.ptx.syntax import INTEGERS, PRED
 
 _WORD = 0xFFFFFFFF
 # The byte selectors of prmt's fixed modes, for each value of the low two bits of its third source.

@@ -24,8 +24,7 @@ from ado.emulator.program.steps import (
     Value,
 )
 from ado.emulator.program.storage import RETURN_ADDRESS_OFFSET
-from ado.emulator.ptx.syntax import Function, Operand
-from ado.emulator.ptx.types import B64
+from ado.emulator.ptx.syntax import B64, Function, Operand
 
 _HOST_FUNCTIONS = ("vprintf", "__assertfail", "malloc", "free")
 

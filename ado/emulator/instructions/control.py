@@ -6,8 +6,7 @@ from ado.emulator.instructions.compare import EQUAL, compare_integers
 from ado.emulator.instructions.moves import move
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import CONTROL_PIPE, Constant, Cost, HostCall, Step, Value
-from ado.emulator.ptx.syntax import Operand, Scope
-from ado.emulator.ptx.types import U32, Type
+from ado.emulator.ptx.syntax import U32, Operand, Scope, Type
 
 _BRANCH_COST = Cost("control", "branches", per_warp=1)
 

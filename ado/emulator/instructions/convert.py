@@ -17,7 +17,7 @@ from ado.emulator.engine.state import AWAY, NEAREST, Instruction
 from ado.emulator.instructions.moves import join_all, move, upper_part
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import ALU, SFU, Value
-from ado.emulator.ptx.types import Type
+from ado.emulator.ptx.syntax import Type
 
 # Bits of `mode`.
 _TO_INTEGRAL, _RELU, _FINITE = 1, 2, 4

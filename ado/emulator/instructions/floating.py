@@ -16,7 +16,7 @@ from ado.emulator.engine.native import inline
 from ado.emulator.engine.state import NEAREST, Instruction
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import ALU, SFU, Cost
-from ado.emulator.ptx.types import HALVES
+from ado.emulator.ptx.syntax import HALVES
 
 _FLOATS = ("f32", "f64")
 _NAN = 0x7FFFFFFF

@@ -15,7 +15,7 @@ from ado.emulator.instructions.floating import (
 )
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import SFU, Constant, Cost
-from ado.emulator.ptx.types import HALVES
+from ado.emulator.ptx.syntax import HALVES
 
 _MINUS_ZEROS = Constant(0x80008000)
 

@@ -35,7 +35,7 @@ from ado.emulator.instructions.moves import halves, move
 from ado.emulator.memory import PARAMETER_WINDOW, window_start
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import LSU, STACK_POINTER, Argument, Constant, Cost, Register, Value
-from ado.emulator.ptx.types import Type
+from ado.emulator.ptx.syntax import Type
 
 _LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
 

@@ -5,8 +5,7 @@ from ado.emulator.engine.lanes import lanewise, operand, set_lanes
 from ado.emulator.engine.state import Instruction, Machine
 from ado.emulator.memory import LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BITS
 from ado.emulator.program.decoding import Op, instruction
-from ado.emulator.program.specials import CLOCKS
-from ado.emulator.program.steps import ALU, Constant, Register, Value
+from ado.emulator.program.steps import ALU, CLOCKS, Constant, Register, Value
 from ado.emulator.ptx.syntax import Operand
 
 _WINDOWS = {"shared": SHARED_WINDOW, "shared::cta": SHARED_WINDOW, "local": LOCAL_WINDOW}

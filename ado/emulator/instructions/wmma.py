@@ -7,16 +7,15 @@ import numpy as np
 from ado.emulator.engine.state import SHARED, WARP_SIZE
 from ado.emulator.instructions.access import take_space
 from ado.emulator.instructions.bits import shift_right
-from ado.emulator.instructions.fragments import layout_a, layout_b, layout_c, per_register
 from ado.emulator.instructions.integer import multiply_add, multiply_add_wide
 from ado.emulator.instructions.load_store import emit_load, emit_store
 from ado.emulator.instructions.matrix_moves import emit_load_tiles, emit_transpose
-from ado.emulator.instructions.mma import emit_mma, take_shape
+from ado.emulator.instructions.mma import emit_mma, layout_a, layout_b, layout_c, per_register, take_shape
 from ado.emulator.instructions.moves import join_all, move
 from ado.emulator.instructions.warp import converge
 from ado.emulator.program.decoding import Op, add, instruction
 from ado.emulator.program.steps import LSU, Constant, Register, Value
-from ado.emulator.ptx.types import B32, B64, S32, S64, TYPES, Type
+from ado.emulator.ptx.syntax import B32, B64, S32, S64, TYPES, Type
 
 _LANE = np.arange(WARP_SIZE)
 

@@ -1,16 +1,18 @@
-"""Runs a launch in slices, so that Python can print, enforce limits and hear Ctrl-C."""
+"""Runs a launch and adds up its counts. It goes in slices, so that Python can print and hear Ctrl-C."""
 
 import math
+from collections import Counter, defaultdict
+
+import numpy as np
 
 from ado.emulator.engine import state
-from ado.emulator.launch.device import Device
+from ado.emulator.launch.device import DeviceState
 from ado.emulator.launch.faults import endless_loop, engine_fault
 from ado.emulator.launch.host import Host
-from ado.emulator.launch.request import Request
-from ado.emulator.launch.tally import tally
-from ado.emulator.memory import Memory
+from ado.emulator.memory import SECTOR_BYTES, Memory
+from ado.emulator.options import CheckedLaunch
 from ado.emulator.program.assemble import Program
-from ado.emulator.results import Fault, Result
+from ado.emulator.results import Counters, Fault, Footprint, Result, SourceLine
 
 _SLICE_STEPS = 2_000_000
 # Blocks that wait for one another must be resident together. No GPU holds more than this.
@@ -18,14 +20,14 @@ _MAX_RESIDENT_THREADS = 160 * 2048
 _MAX_RESIDENT_BYTES = 1 << 30
 
 
-def run_launch(program: Program, memory: Memory, request: Request) -> Result:
-    device = Device(program, memory, request)
+def run_launch(program: Program, memory: Memory, request: CheckedLaunch) -> Result:
+    device = DeviceState(program, memory, request)
     host = Host(device)
     fault = _run(device, host)
     return tally(device, fault, host.output)
 
 
-def _run(device: Device, host: Host) -> Fault | None:
+def _run(device: DeviceState, host: Host) -> Fault | None:
     machine, hard_budget = device.machine, device.request.options.hard_budget
     limit = 2**62 if hard_budget is None else hard_budget
     watchdog, until = _Watchdog(device), min(_SLICE_STEPS, limit)
@@ -48,7 +50,7 @@ def _run(device: Device, host: Host) -> Fault | None:
     return None
 
 
-def _admit_block(device: Device) -> None:
+def _admit_block(device: DeviceState) -> None:
     count = len(device.residents) + 1
     threads = count * max(device.request.threads, 64)
     if threads > _MAX_RESIDENT_THREADS or count * device.current.nbytes > _MAX_RESIDENT_BYTES:
@@ -58,7 +60,7 @@ def _admit_block(device: Device) -> None:
 
 
 class _Watchdog:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: DeviceState) -> None:
         self._device = device
         self._progress: tuple[int, int] | None = None
         self._since = 0
@@ -80,3 +82,45 @@ class _Watchdog:
         if machine["executed"] - self._since > limit:
             return f"in {limit:,} warp instructions no thread has ended or touched new memory"
         return None
+
+
+def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
+    lines: dict[SourceLine, Counter[str]] = defaultdict(Counter)
+    opcodes: Counter[str] = Counter()
+    ran = np.flatnonzero(device.code["executed"])
+    runs = device.code[["executed", "lanes", "threads"]][ran].tolist()
+    for pc, (executed, lanes, threads), counts in zip(ran, runs, device.counts[ran].tolist(), strict=True):
+        step = device.program.steps[pc]
+        if step.cost is None:
+            continue
+        line, cost = lines[step.line], step.cost
+        opcodes[step.opcode] += executed
+        line.update({"warp_instructions": executed, "thread_instructions": threads, "active_lanes": lanes})
+        line.update({f"warp_{cost.pipe}": executed, f"thread_{cost.pipe}": threads})
+        if cost.counter:
+            line[cost.counter] += cost.per_thread * threads + cost.per_warp * executed
+        if any(counts):
+            line.update(dict(zip(state.COUNTS.names or (), counts, strict=True)))
+
+    machine = device.machine
+    return Result(
+        fault=fault,
+        blocks_run=int(machine["blocks_run"]),
+        complete=fault is None and int(machine["blocks_run"]) == device.request.block_count,
+        total=Counters(**sum(lines.values(), Counter[str]())),
+        lines={line: Counters(**lines[line]) for line in sorted(lines)} if machine["counting"] else {},
+        opcodes=dict(opcodes),
+        footprints=_footprints(device),
+        hottest_atomic_requests=int(machine["hottest_requests"]),
+        hottest_atomics=int(machine["hottest_lanes"]),
+        output=output,
+    )
+
+
+def _footprints(device: DeviceState) -> dict[str, Footprint]:
+    sectors = device.buffer_table[["read_sectors", "written_sectors", "touched_sectors"]]
+    by_name: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+    for window, buffer in device.buffers.items():
+        if sectors[window]["touched_sectors"]:
+            by_name[buffer.name] += sectors[window].tolist()
+    return {name: Footprint(*(counts * SECTOR_BYTES).tolist()) for name, counts in by_name.items()}

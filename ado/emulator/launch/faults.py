@@ -7,24 +7,23 @@ import numpy as np
 
 from ado.emulator.engine import clocks, state
 from ado.emulator.engine.taint import FROM_COPY
-from ado.emulator.launch.device import Device
-from ado.emulator.launch.request import coordinates
-from ado.emulator.launch.resident import Resident
+from ado.emulator.launch.device import DeviceState, Resident
 from ado.emulator.memory import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
+from ado.emulator.options import coordinates
 from ado.emulator.results import Fault, FaultKind
 
 _ACCESSES = {state.READ: "read", state.WRITE: "write", state.UPDATE: "atomic", state.ASYNC_WRITE: "cp.async"}
 
 
 def fault_at(
-    device: Device, kind: FaultKind, message: str, pc: int, thread: int, resident: Resident | None = None
+    device: DeviceState, kind: FaultKind, message: str, pc: int, thread: int, resident: Resident | None = None
 ) -> Fault:
     file, line = device.program.steps[pc].line
     block = coordinates((resident or device.current).block["number"][0], device.request.grid)
     return Fault(kind, message, file, line, block, coordinates(thread, device.request.block))
 
 
-def engine_fault(device: Device) -> Fault:
+def engine_fault(device: DeviceState) -> Fault:
     names = ("fault", "fault_pc", "fault_thread", "fault_address", "fault_other")
     code, pc, thread, address, other = (int(device.machine[name]) for name in names)
     if code == state.DEADLOCK:
@@ -49,7 +48,7 @@ def engine_fault(device: Device) -> Fault:
     return fault_at(device, kind, message, pc, thread)
 
 
-def endless_loop(device: Device, reason: str) -> Fault:
+def endless_loop(device: DeviceState, reason: str) -> Fault:
     resident = next(
         resident for resident in (device.current, *device.residents) if resident.block["running"][0]
     )
@@ -63,7 +62,7 @@ def endless_loop(device: Device, reason: str) -> Fault:
     return fault_at(device, FaultKind.ENDLESS_LOOP, f"endless loop: {reason}", pc, thread, resident)
 
 
-def _bad_address(device: Device, code: int, pc: int, address: int) -> tuple[FaultKind, str]:
+def _bad_address(device: DeviceState, code: int, pc: int, address: int) -> tuple[FaultKind, str]:
     ins = device.code[pc]
     access = f"{_ACCESSES[ins['access']]} of {ins['size']} bytes {_place(device, address % 2**64)}"
     if code == state.MISALIGNED:
@@ -74,7 +73,7 @@ def _bad_address(device: Device, code: int, pc: int, address: int) -> tuple[Faul
     return FaultKind.OUT_OF_BOUNDS, f"out-of-bounds {access}"
 
 
-def _place(device: Device, address: int) -> str:
+def _place(device: DeviceState, address: int) -> str:
     window, offset = divmod(address, 1 << WINDOW_BITS)
     if window == LOCAL_WINDOW:
         return f"at byte {offset - state.LOCAL_BIAS} of local memory ({device.program.stack_bytes} bytes)"
@@ -98,7 +97,7 @@ def _plain_name(name: str) -> str:
     return name
 
 
-def _race(device: Device, pc: int, offset: int, other: int) -> str:
+def _race(device: DeviceState, pc: int, offset: int, other: int) -> str:
     name, start, _ = next(s for s in device.segments if s.start <= offset < s.start + s.size)
     verb = "read" if other < 0 else "wrote"
     thread = coordinates(other & clocks.THREAD_MASK, device.request.block)
@@ -109,7 +108,7 @@ def _race(device: Device, pc: int, offset: int, other: int) -> str:
     )
 
 
-def _unwritten(device: Device, pc: int, origin: int) -> tuple[FaultKind, str]:
+def _unwritten(device: DeviceState, pc: int, origin: int) -> tuple[FaultKind, str]:
     use = f"the value is used at {_line(device, pc)}"
     if origin & FROM_COPY:
         return (
@@ -119,7 +118,7 @@ def _unwritten(device: Device, pc: int, origin: int) -> tuple[FaultKind, str]:
     return FaultKind.UNWRITTEN_SHARED, f"read of unwritten shared memory; {use}"
 
 
-def _deadlock(device: Device) -> Fault:
+def _deadlock(device: DeviceState) -> Fault:
     resident = device.current
     warps = resident.warps
     thread = _first_thread(warps["at_collective"], warps["at_barrier"])
@@ -141,6 +140,6 @@ def _pc_of(resident: Resident, thread: int) -> int:
     return int(resident.warps["pc"][divmod(thread, state.WARP_SIZE)])
 
 
-def _line(device: Device, pc: int) -> str:
+def _line(device: DeviceState, pc: int) -> str:
     file, line = device.program.steps[pc].line
     return f"{PurePath(file).name}:{line}"

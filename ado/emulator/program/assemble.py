@@ -1,6 +1,8 @@
-"""Decodes a kernel and what it calls into one table of instructions."""
+"""Decodes a kernel and what it calls into one table of instructions, with a slot for each register."""
 
+import heapq
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +10,13 @@ import numpy as np
 from ado.emulator import instructions
 from ado.emulator.engine import state
 from ado.emulator.engine.native import address_of
+from ado.emulator.engine.state import FRAME, LOCAL, READ
 from ado.emulator.errors import UnsupportedError
-from ado.emulator.program.barriers import mark_barriers
 from ado.emulator.program.context import Context
 from ado.emulator.program.decoding import Op
-from ado.emulator.program.layout import lay_out
+from ado.emulator.program.layout import BasicBlock, lay_out
 from ado.emulator.program.merging import merge_shared_accesses
 from ado.emulator.program.reach import Routine
-from ado.emulator.program.registers import assign_slots
 from ado.emulator.program.steps import (
     STACK_POINTER,
     THREAD_REGISTERS,
@@ -145,3 +146,84 @@ def _tabulate(rows: list[tuple[dict[str, int], list[int]]]) -> np.ndarray:
     code["operands"] = [operands + [0] * (state.MAX_OPERANDS - len(operands)) for _, operands in rows]
     code["pc"] = np.arange(len(rows))
     return code
+
+
+def assign_slots(blocks: list[BasicBlock], pinned: dict[Register, int], first: int) -> dict[Register, int]:
+    """A linear scan, from the slot `first` on. Sharing slots keeps a block's state in the host's cache."""
+    slots, free, unused = dict(pinned), list[int](), first
+    busy: list[tuple[int, int]] = []
+    for register, (start, end) in sorted(_lifetimes(blocks).items(), key=lambda item: item[1]):
+        if register in pinned:
+            continue
+        while busy and busy[0][0] < start:
+            free.append(heapq.heappop(busy)[1])
+        if not free:
+            free.append(unused)
+            unused += 1
+        slots[register] = free.pop()
+        heapq.heappush(busy, (end, slots[register]))
+    return slots
+
+
+def _lifetimes(blocks: list[BasicBlock]) -> dict[Register, tuple[int, int]]:
+    spans: dict[Register, tuple[int, int]] = {}
+    extents: dict[BasicBlock, tuple[int, int]] = {}
+    carried: set[Register] = set()  # Those whose value may come from another block.
+    position = 0
+    for block in blocks:
+        start, defined = position, set()
+        for step in block.steps:
+            used = [value for value in (step.guard, *step.sources) if isinstance(value, Register)]
+            carried.update(register for register in used if register not in defined)
+            if step.guard is None:
+                defined.update(step.results)
+            for register in (*used, *step.results):
+                spans[register] = (spans.get(register, (position,))[0], position)
+            position += 1
+        extents[block] = (start, position)
+
+    # A carried value may go around any loop that it touches.
+    loop_start, loop_end = list(range(position + 1)), list(range(position + 1))
+    for block in blocks:
+        for successor in block.successors:
+            start, end = extents[successor][0], extents[block][1]
+            for inside in range(start, end):
+                loop_start[inside], loop_end[inside] = (
+                    min(loop_start[inside], start),
+                    max(loop_end[inside], end),
+                )
+    for register in carried:
+        spans[register] = (loop_start[spans[register][0]], loop_end[spans[register][1]])
+    return spans
+
+
+def mark_barriers(blocks: list[BasicBlock], bits: Iterator[int]) -> None:
+    """Set `barrier_bit` and `follows`. Barriers beyond the supply of `bits` go unchecked.
+
+    They show that a thread went around a whole-block barrier and carried on. It may exit before one.
+    """
+    place = {block: index for index, block in enumerate(blocks)}
+    # The barriers on some path, and on every path, to each block. Back edges are left out.
+    some, every = dict.fromkeys(blocks, 0), dict.fromkeys(blocks[1:], -1)
+    for block in blocks:
+        possible, certain = some[block], every.get(block, 0)
+        for step in block.steps:
+            if step.whole_block_barrier:
+                bit = next(bits, 0)
+                step.fields |= {"barrier_bit": bit, "follows": possible}
+                possible |= bit
+                certain |= 0 if step.guard else bit
+            elif _is_own_store(step):
+                step.fields["follows"] = possible & ~certain
+        for successor in block.successors:
+            if place[successor] > place[block]:
+                some[successor] |= possible
+                every[successor] &= certain
+
+
+def _is_own_store(step: Step) -> bool:
+    """A store with no site may be two that the compiler merged, one of them before an early return."""
+    fields = step.fields
+    return (
+        fields.get("access", 0) > READ and fields["space"] not in (LOCAL, FRAME) and fields.get("site", 0) > 0
+    )

@@ -3,8 +3,7 @@
 import itertools
 
 from ado.emulator.program.reach import find_routines
-from ado.emulator.program.storage import SharedLayout, lay_out_frame, pack
-from ado.emulator.program.variables import Variables
+from ado.emulator.program.storage import SharedLayout, Variables, lay_out_frame, pack
 from ado.emulator.ptx.syntax import Function, Unit
 
 

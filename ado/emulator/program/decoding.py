@@ -19,12 +19,19 @@ from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import PARAMETER_WINDOW, window_start
 from ado.emulator.program.context import Context
 from ado.emulator.program.reach import RESERVED_SHARED, Routine
-from ado.emulator.program.specials import special_value
-from ado.emulator.program.steps import STACK_POINTER, Constant, Cost, Listing, Register, Step, Value
-from ado.emulator.program.variables import literal_bits
-from ado.emulator.ptx.operands import parse_operands
-from ado.emulator.ptx.syntax import Address, Negated, Operand, Statement, Variable
-from ado.emulator.ptx.types import TYPES, Type
+from ado.emulator.program.steps import (
+    STACK_POINTER,
+    Constant,
+    Cost,
+    Listing,
+    Register,
+    Step,
+    Value,
+    special_value,
+)
+from ado.emulator.program.storage import literal_bits
+from ado.emulator.ptx.parser import parse_operands
+from ado.emulator.ptx.syntax import TYPES, Address, Negated, Operand, Statement, Type, Variable
 
 Decoder = Callable[["Op"], None]
 DECODERS: dict[str, dict[str | None, Decoder]] = {}

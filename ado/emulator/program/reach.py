@@ -3,10 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from ado.emulator.ptx.body import parse_body
-from ado.emulator.ptx.operands import NAME
-from ado.emulator.ptx.syntax import Body, Function, Statement, Unit, Variable
-from ado.emulator.ptx.types import B32
+from ado.emulator.ptx.parser import NAME, parse_body
+from ado.emulator.ptx.syntax import B32, Body, Function, Statement, Unit, Variable
 from ado.emulator.results import SourceLine
 
 # Since sm_80 a block has this much more, which cooperative groups use for tiles wider than a warp.
