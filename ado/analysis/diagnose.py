@@ -34,7 +34,7 @@ def diagnose(profile: Profile, device: Device | None) -> Diagnosis:
     loads = [Load(launch, profile, device) for launch in launches]
     longest = max(loads, key=lambda load: load.time_us or 0)
     findings = _findings(loads)
-    joint = None if _open(findings) else _joint_fix(longest, _share(longest, loads))
+    joint = None if worth_trying(findings) else _joint_fix(longest, _share(longest, loads))
     if joint:
         findings = _findings(loads, wanted=joint.ids)
     if not longest.units:
@@ -111,7 +111,7 @@ def _cap(load: Load, advice: Advice) -> str:
     return " " + _sentence(f"{load.busy(advice.gain.next_unit)}, {effect}")
 
 
-def _open(findings: Sequence[Finding]) -> list[Finding]:
+def worth_trying(findings: Sequence[Finding]) -> list[Finding]:
     return [
         finding
         for finding in findings
@@ -120,7 +120,7 @@ def _open(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _verdict(loads: Sequence[Load], findings: Sequence[Finding]) -> tuple[str, bool]:
-    if open_findings := _open(findings):
+    if open_findings := worth_trying(findings):
         first = open_findings[0]
         worth = f", worth about {format_speedup(first.speedup)}" if first.speedup else ""
         return f"Start with {first.id}{worth}.", False

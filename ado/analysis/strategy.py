@@ -10,6 +10,7 @@ from ado.model.job import Job
 from ado.model.profile import Finding
 from ado.model.record import RunRecord
 from ado.system.units import format_speedup
+from ado.analysis.diagnose import worth_trying
 
 # Fixing these removes bytes or uses another math pipe, so today's roof says nothing about their gain.
 _MOVES_ROOF = {"unfused", "low_reuse", "tensor_cores_idle", "fp64"}
@@ -30,7 +31,7 @@ def next_step(best: RunRecord | None, untried: Sequence[Job], try_all: bool) -> 
             _first_needed(untried[0], names), "No variant has given a result yet: the next in declared order."
         )
     findings = [finding for finding in best.diagnosis.findings if finding.id != "cache_resident"]
-    worthwhile = [finding for finding in findings if finding.speedup is None or finding.speedup >= WORTHWHILE]
+    worthwhile = worth_trying(findings)
     wanted = list(untried)
     finished = None if try_all else _why_finished(best)
     if finished:

@@ -54,3 +54,15 @@ def format_metric(name: str, value: float) -> str:
         "headroom": "×",
     }
     return format_number(value) + units.get(name.rpartition(".")[2], "")
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def duration(nanoseconds: float) -> str:
+    return format_time(nanoseconds / 1e3)
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{100 * part / whole:.1f}%" if whole else "n/a"

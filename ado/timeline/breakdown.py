@@ -19,6 +19,7 @@ from ado.timeline.model import (
     HostMemory,
     Kind,
     Operation,
+    Operations,
     Timeline,
     of_kind,
 )
@@ -194,7 +195,7 @@ class Breakdown:
         return self.mean(lambda gpu: gpu.span)
 
     @cached_property
-    def kernels(self) -> list[Operation]:
+    def kernels(self) -> Operations:
         """Summed over the GPUs, longest first."""
         merged: dict[str, Operation] = {}
         for op in (op for gpu in self.gpus for op in gpu.kernels):
@@ -203,11 +204,11 @@ class Breakdown:
                 count, total = known.count + op.count, known.total_ns + op.total_ns
                 op = Operation(op.name, op.kind, count, total, covered_ns=covered)
             merged[op.name] = op
-        return sorted(merged.values(), key=lambda op: -op.total_ns)
+        return Operations(merged.values()).longest_first()
 
     @property
-    def copies(self) -> list[Operation]:
-        return [op for gpu in self.gpus for op in gpu.copies]
+    def copies(self) -> Operations:
+        return Operations(op for gpu in self.gpus for op in gpu.copies)
 
     def time_of(self, kernel: Operation) -> float:
         """What a kernel holds of `span`."""

@@ -1,36 +1,19 @@
 """One small rule for each way in which an application loses GPU time, and the ranking of what they find."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ado.model.kernel_names import short_name
 from ado.model.profile import Bound, Diagnosis, Finding
 from ado.model.vocabulary import Metric
-from ado.system.units import format_speedup
+from ado.system.units import counted, duration, format_bytes, format_number, format_speedup, percent
 from ado.timeline.breakdown import LAUNCH_GAP_NS, Breakdown, Phases, blame, gain
-from ado.timeline.model import (
-    COMPUTE,
-    KERNELS,
-    SHORT_KERNEL_NS,
-    TRANSFERS,
-    HostMemory,
-    Kind,
-    Operation,
-    Summary,
-    counted,
-    describe_copies,
-    duration,
-    only,
-    pareto_count,
-    percent,
-    short_launches,
-    total_count,
-    total_ns,
-)
+from ado.timeline.model import COMPUTE, KERNELS, TRANSFERS, HostMemory, Kind, Operation, Operations, Summary
 
 LAUNCH_FIX = "Fuse the short kernels, give each launch more work, or replay the sequence as a CUDA graph."
 KERNEL_FIX = "Find its limiter with ncu: `ado profile -- COMMAND`, or `ado import` of an ncu report."
 _SMALL_COPY_BYTES = 100_000  # below this, a copy's time is mostly latency
+_SHORT_KERNEL_NS = 10_000  # about what its launch costs the host
 _UNEVEN = 1.1
 _WORTH_NAMING = 0.1  # of the idle time
 
@@ -124,21 +107,21 @@ def _host_activity(run: Breakdown, total: float) -> list[str]:
 
 
 def transfers(run: Breakdown) -> Loss | None:
-    copies = only(run.copies, *TRANSFERS)
+    copies = run.copies.only(*TRANSFERS)
     if not copies:
         return None
-    evidence, fix = describe_transfers(copies)
+    evidence, fix = _describe_transfers(copies)
     blocking = run.mean(lambda gpu: gpu.blocking_transfer)
     return Loss("transfers", blocking, evidence, fix, "transfer", "timeline.transfer_exposed_us")
 
 
-def describe_transfers(copies: Sequence[Operation]) -> tuple[str, str]:
+def _describe_transfers(copies: Operations) -> tuple[str, str]:
     """The evidence and the fix."""
-    directions = (("To the device", only(copies, Kind.H2D)), ("To the host", only(copies, Kind.D2H)))
-    evidence = [f"{name}: {describe_copies(ops)}." for name, ops in directions if ops]
+    directions = (("To the device", copies.only(Kind.H2D)), ("To the host", copies.only(Kind.D2H)))
+    evidence = [f"{name}: {_describe_copies(ops)}." for name, ops in directions if ops]
     fixes = []
-    time = total_ns(copies)
-    by_memory = {memory: total_ns(op for op in copies if op.memory == memory) for memory in HostMemory}
+    time = copies.total_ns
+    by_memory = {memory: sum(op.total_ns for op in copies if op.memory == memory) for memory in HostMemory}
     if by_memory[HostMemory.PAGEABLE] > _WORTH_NAMING * time:
         evidence.append(
             f"{percent(by_memory[HostMemory.PAGEABLE], time)} of their time is from or to pageable memory."
@@ -149,17 +132,23 @@ def describe_transfers(copies: Sequence[Operation]) -> tuple[str, str]:
     if (managed := by_memory[HostMemory.MANAGED] + by_memory[HostMemory.FAULTED]) > _WORTH_NAMING * time:
         evidence.append(f"{percent(managed, time)} of their time is managed memory migrating.")
         fixes.append("Move managed memory ahead of its use, with cudaMemPrefetchAsync.")
-    if total_ns(op for op in copies if op.bytes and op.bytes < _SMALL_COPY_BYTES * op.count) > time / 2:
+    if copies.where(lambda op: op.bytes and op.bytes < _SMALL_COPY_BYTES * op.count).total_ns > time / 2:
         fixes.append("Batch the small copies into few large ones.")
     fixes.append("Keep data on the device, or copy on a stream of its own while kernels run.")
     return " ".join(evidence), " ".join(fixes)
+
+
+def _describe_copies(copies: Operations) -> str:
+    text = counted(copies.total_count, "copy", "copies")
+    text += f" of {format_bytes(copies.total_bytes)} in all" if copies.total_bytes else ""
+    return text + (f", at {format_number(copies.gbps)} GB/s" if copies.gbps else "")
 
 
 def exposed_communication(run: Breakdown) -> Loss | None:
     collective, exposed = run.mean(lambda gpu: gpu.collective), run.mean(lambda gpu: gpu.exposed_collective)
     if not collective:
         return None
-    launches = total_count(only(run.kernels, Kind.COLLECTIVE))
+    launches = run.kernels.only(Kind.COLLECTIVE).total_count
     evidence = (
         f"NCCL runs for {duration(collective)} per GPU in {counted(launches, 'kernel')}, of which "
         f"{percent(exposed, collective)} is exposed, with no other kernel running. "
@@ -199,38 +188,42 @@ def rank_imbalance(run: Breakdown) -> Loss | None:
 
 
 def launch_overhead(run: Breakdown) -> Loss | None:
-    kernels = only(run.kernels, *KERNELS)
+    kernels = run.kernels.only(*KERNELS)
     count = sum(len(gpu.gaps.launch) for gpu in run.working)
     if not count or not kernels:
         return None
     ns = run.mean(lambda gpu: gpu.gaps.launch.total)
     evidence = (
         f"{counted(count, 'gap')} of under {duration(LAUNCH_GAP_NS)} between launches, "
-        f"{duration(ns * len(run.working) / count)} on average. {describe_short_kernels(kernels)}"
+        f"{duration(ns * len(run.working) / count)} on average. {_describe_short_kernels(kernels)}"
     )
     return Loss("launch_overhead", ns, evidence, LAUNCH_FIX, "launch", "timeline.kernel_count")
 
 
-def describe_short_kernels(kernels: Sequence[Operation]) -> str:
+def _short_launches(kernels: Operations) -> int:
+    return kernels.where(lambda op: op.total_ns < _SHORT_KERNEL_NS * op.count).total_count
+
+
+def _describe_short_kernels(kernels: Operations) -> str:
     return (
-        f"{short_launches(kernels):,} of {total_count(kernels):,} launches are of kernels that average "
-        f"under {duration(SHORT_KERNEL_NS)}."
+        f"{_short_launches(kernels):,} of {kernels.total_count:,} launches are of kernels that average "
+        f"under {duration(_SHORT_KERNEL_NS)}."
     )
 
 
 def dominant_kernel(run: Breakdown) -> Loss | None:
-    top = next(iter(only(run.kernels, *COMPUTE)), None)
+    top = next(iter(run.kernels.only(*COMPUTE)), None)
     if top is None:
         return None
-    evidence = describe_kernel(top, run.kernels)
+    evidence = _describe_kernel(top, run.kernels)
     fix = KERNEL_FIX if top.kind == Kind.KERNEL else "Record with --cuda-graph-trace=node to see its kernels."
     return Loss(
         "dominant_kernel", run.time_of(top), evidence, fix, counter="timeline.kernel_us", kernel=top.name
     )
 
 
-def describe_kernel(kernel: Operation, kernels: Sequence[Operation]) -> str:
-    share, mean = percent(kernel.total_ns, total_ns(kernels)), kernel.total_ns / max(kernel.count, 1)
+def _describe_kernel(kernel: Operation, kernels: Operations) -> str:
+    share, mean = percent(kernel.total_ns, kernels.total_ns), kernel.total_ns / max(kernel.count, 1)
     return (
         f"{short_name(kernel.name)} takes {share} of the kernel time, in "
         f"{counted(kernel.count, 'launch', 'launches')} of {duration(mean)}."
@@ -283,25 +276,25 @@ def diagnose_timeline(phases: Phases) -> Diagnosis:
 def diagnose_summary(summary: Summary) -> Diagnosis:
     """With no timestamps there is no idle time and no span, so no finding has a gain for the whole run."""
     kernels = summary.kernels
-    copies = only(summary.operations, *TRANSFERS)
+    copies = summary.operations.only(*TRANSFERS)
     losses = []
-    if total_ns(copies) > _MINOR * total_ns(summary.operations):
-        evidence, fix = describe_transfers(copies)
-        share = percent(total_ns(copies), total_ns(summary.operations))
-        evidence += f" At stake: up to {duration(total_ns(copies))}, {share} of the GPU's work."
-        losses.append(Loss("transfers", total_ns(copies), evidence, fix, counter="timeline.memcpy_us"))
-    if short_launches(kernels) > max(total_count(kernels) / 2, 100):
-        evidence = describe_short_kernels(kernels)
+    if copies.total_ns > _MINOR * summary.operations.total_ns:
+        evidence, fix = _describe_transfers(copies)
+        share = percent(copies.total_ns, summary.operations.total_ns)
+        evidence += f" At stake: up to {duration(copies.total_ns)}, {share} of the GPU's work."
+        losses.append(Loss("transfers", copies.total_ns, evidence, fix, counter="timeline.memcpy_us"))
+    if _short_launches(kernels) > max(kernels.total_count / 2, 100):
+        evidence = _describe_short_kernels(kernels)
         if launching := sum(ns for name, ns in summary.calls_ns.items() if "Launch" in name):
             evidence += f" The host spends {duration(launching)} in launch calls."
         losses.append(Loss("launch_overhead", 0, evidence, LAUNCH_FIX, counter="timeline.kernel_count"))
-    for top in only(kernels, Kind.KERNEL)[:1]:
-        evidence = f"{describe_kernel(top, kernels)} At stake: {duration(top.total_ns)}."
+    for top in kernels.only(Kind.KERNEL)[:1]:
+        evidence = f"{_describe_kernel(top, kernels)} At stake: {duration(top.total_ns)}."
         losses.append(Loss("dominant_kernel", top.total_ns, evidence, KERNEL_FIX, kernel=top.name))
     said = (
         _pareto(kernels) if kernels else f"{NO_KERNELS}: any that ran are in nsys's report cuda_gpu_kern_sum."
     )
-    bound: Bound = "transfer" if kernels and total_ns(copies) > total_ns(kernels) else "unknown"
+    bound: Bound = "transfer" if kernels and copies.total_ns > kernels.total_ns else "unknown"
     return Diagnosis(
         bound=bound,
         summary=f"{said} A summary cannot show idle time.",
@@ -344,11 +337,11 @@ def _phase_name(phases: Phases) -> str:
     return "the steady state" if phases.startup else "the time"
 
 
-def _pareto(kernels: list[Operation]) -> str:
-    top, few = kernels[0], pareto_count(kernels)
+def _pareto(kernels: Operations) -> str:
+    top, few = kernels[0], kernels.pareto_count
     if len(kernels) == 1:
         return f"The only kernel is {short_name(top.name)}."
     return (
         f"{few} of {len(kernels):,} kernels {'makes' if few == 1 else 'make'} 80% of the kernel time; "
-        f"the top one is {short_name(top.name)}, at {percent(top.total_ns, total_ns(kernels))}."
+        f"the top one is {short_name(top.name)}, at {percent(top.total_ns, kernels.total_ns)}."
     )

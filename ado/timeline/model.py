@@ -5,18 +5,18 @@ into `Timeline.names`.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import accumulate
 
 import numpy as np
 
-from ado.system.units import format_bytes, format_number, format_time
 from ado.system.userfile import UserFile
 
 UNKNOWN = -(2**62)  # in place of a time, a size or an id that the trace lacks
 MAX_TIME_NS = 10**17  # three years: anything later is damage, and would overflow the sums
+PARETO_SHARE = 0.8
 
 
 class Kind(IntEnum):
@@ -35,6 +35,14 @@ KERNELS = (Kind.KERNEL, Kind.COLLECTIVE)
 COMPUTE = (Kind.KERNEL, Kind.GRAPH)
 TRANSFERS = (Kind.H2D, Kind.D2H)
 COPIES = (*TRANSFERS, Kind.D2D, Kind.PEER, Kind.OTHER_COPY)
+COPY_NAMES = {
+    Kind.H2D: "host to device",
+    Kind.D2H: "device to host",
+    Kind.D2D: "within the device",
+    Kind.PEER: "peer to peer",
+    Kind.OTHER_COPY: "other copies",
+    Kind.MEMSET: "memsets",
+}
 
 
 class HostMemory(IntEnum):
@@ -88,19 +96,53 @@ class Operation:
     covered_ns: float | None = None  # the total, with launches that overlap on one GPU counted once
 
 
+class Operations(list[Operation]):
+    def only(self, *kinds: Kind) -> "Operations":
+        return self.where(lambda op: op.kind in kinds)
+
+    def where(self, wanted: Callable[[Operation], object]) -> "Operations":
+        return Operations(filter(wanted, self))
+
+    def longest_first(self) -> "Operations":
+        return Operations(sorted(self, key=lambda op: -op.total_ns))
+
+    @property
+    def total_ns(self) -> float:
+        return sum(op.total_ns for op in self)
+
+    @property
+    def total_count(self) -> int:
+        return sum(op.count for op in self)
+
+    @property
+    def total_bytes(self) -> float | None:
+        return (
+            sum(op.bytes or 0 for op in self) if self and all(op.bytes is not None for op in self) else None
+        )
+
+    @property
+    def gbps(self) -> float | None:
+        return self.total_bytes / self.total_ns if self.total_bytes and self.total_ns else None
+
+    @property
+    def pareto_count(self) -> int:
+        """How few of these, which come longest first, make 80% of their time."""
+        enough, running = PARETO_SHARE * self.total_ns, accumulate(op.total_ns for op in self)
+        return next((count for count, so_far in enumerate(running, 1) if so_far >= enough), 0)
+
+
 @dataclass
 class Summary:
     """Totals with no timestamps, which is all that most of `nsys stats` gives."""
 
-    operations: list[Operation]
+    operations: Operations
     calls_ns: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def kernels(self) -> list[Operation]:
-        """Longest first."""
-        return sorted(only(self.operations, *KERNELS), key=lambda op: -op.total_ns)
+    def kernels(self) -> Operations:
+        return self.operations.only(*KERNELS).longest_first()
 
 
 class Names(dict[str, int]):
@@ -173,74 +215,3 @@ def _possible(events: np.ndarray) -> np.ndarray:
     start, end = events["start"], events["end"]
     good = (start > -MAX_TIME_NS) & (start <= end) & (end < MAX_TIME_NS)
     return events if good.all() else events[good]
-
-
-PARETO_SHARE = 0.8
-SHORT_KERNEL_NS = 10_000  # about what its launch costs the host
-COPY_NAMES = {
-    Kind.H2D: "host to device",
-    Kind.D2H: "device to host",
-    Kind.D2D: "within the device",
-    Kind.PEER: "peer to peer",
-    Kind.OTHER_COPY: "other copies",
-    Kind.MEMSET: "memsets",
-}
-MEMORY_NAMES = {
-    HostMemory.UNSTATED: "",
-    HostMemory.PAGEABLE: "pageable",
-    HostMemory.PINNED: "pinned",
-    HostMemory.MANAGED: "managed",
-    HostMemory.FAULTED: "managed, on a page fault",
-}
-
-
-def only(operations: Iterable[Operation], *kinds: Kind) -> list[Operation]:
-    return [op for op in operations if op.kind in kinds]
-
-
-def total_ns(operations: Iterable[Operation]) -> float:
-    return sum(op.total_ns for op in operations)
-
-
-def total_count(operations: Iterable[Operation]) -> int:
-    return sum(op.count for op in operations)
-
-
-def total_bytes(operations: Sequence[Operation]) -> float | None:
-    sizes = [op.bytes for op in operations if op.bytes is not None]
-    return sum(sizes) if sizes and len(sizes) == len(operations) else None
-
-
-def gbps(operations: Sequence[Operation]) -> float | None:
-    size, time = total_bytes(operations), total_ns(operations)
-    return size / time if size and time else None
-
-
-def pareto_count(kernels: Sequence[Operation]) -> int:
-    """How few of these, which come longest first, make 80% of their time."""
-    enough = PARETO_SHARE * total_ns(kernels)
-    running = accumulate(op.total_ns for op in kernels)
-    return next((count for count, so_far in enumerate(running, 1) if so_far >= enough), 0)
-
-
-def short_launches(kernels: Iterable[Operation]) -> int:
-    return total_count(op for op in kernels if op.total_ns < SHORT_KERNEL_NS * op.count)
-
-
-def describe_copies(copies: Sequence[Operation]) -> str:
-    size, rate = total_bytes(copies), gbps(copies)
-    text = counted(total_count(copies), "copy", "copies")
-    text += f" of {format_bytes(size)} in all" if size else ""
-    return text + (f", at {format_number(rate)} GB/s" if rate else "")
-
-
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
-def duration(nanoseconds: float) -> str:
-    return format_time(nanoseconds / 1e3)
-
-
-def percent(part: float, whole: float) -> str:
-    return f"{100 * part / whole:.1f}%" if whole else "n/a"

@@ -43,6 +43,10 @@ class Nsys:
         argv = self.profile_command(command, folder / "report", flags)
         status = run_recorder(argv)
         report = next((path for path in folder.iterdir() if path.suffix in (".nsys-rep", ".qdrep")), None)
+        if report is None and any(folder.glob("*.qdstrm")):
+            raise InputError(
+                f"{self.path} lacks the importer that makes a report of a recording; {INSTALL_HINT}"
+            )
         if report is None:
             raise InputError("nsys wrote no report; its message is above")
         return report, status

@@ -15,6 +15,7 @@ from ado.timeline.model import (
     HostMemory,
     Names,
     Operation,
+    Operations,
     Summary,
     Timeline,
     TracedGpu,
@@ -122,7 +123,9 @@ def combine(parts: Sequence[Stats]) -> Timeline | Summary:
         raise parts[0].file.error(
             "this `nsys stats` output has no GPU times; ask for --report cuda_gpu_trace or cuda_gpu_kern_sum"
         )
-    summary = Summary(operations, calls, warnings=[text for part in parts for text in part.warnings])
+    summary = Summary(
+        Operations(operations), calls, warnings=[text for part in parts for text in part.warnings]
+    )
     summary.notes += _cut_names([op.name for op in operations])
     return summary
 

@@ -10,20 +10,10 @@ from matplotlib.figure import Figure
 from ado.model.kernel_names import distinct_names
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
 from ado.system.text import shorten
+from ado.system.units import counted, duration, percent
 from ado.timeline.breakdown import Breakdown, GpuTime, Phases
 from ado.timeline.intervals import Intervals
-from ado.timeline.model import (
-    COMPUTE,
-    PARETO_SHARE,
-    Kind,
-    Operation,
-    counted,
-    duration,
-    of_kind,
-    pareto_count,
-    percent,
-    total_ns,
-)
+from ado.timeline.model import COMPUTE, PARETO_SHARE, Kind, Operations, of_kind
 
 _MOST_GPUS = 8
 _MOST_KERNELS = 15
@@ -108,15 +98,15 @@ def _draw(axes: Axes, run: Breakdown, rows: Sequence[Row]) -> float:
     return scale
 
 
-def pareto_chart(kernels: Sequence[Operation], title: str) -> bytes:
+def pareto_chart(kernels: Operations, title: str) -> bytes:
     """`kernels` come longest first."""
-    total, shown, few = total_ns(kernels), kernels[:_MOST_KERNELS], pareto_count(kernels)
+    total, shown, few = kernels.total_ns, kernels[:_MOST_KERNELS], kernels.pareto_count
     labels = distinct_names([op.name for op in shown], 56)
     times = [op.total_ns for op in shown]
     colours = [PALETTE[0] if index < few else PALETTE[7] for index in range(len(shown))]
     if rest := kernels[_MOST_KERNELS:]:
         labels.append(counted(len(rest), "other kernel"))
-        times.append(total_ns(rest))
+        times.append(total - sum(times))
         colours.append("#cccccc")
     shares, places = 100 * np.array(times) / total, np.arange(len(times))
     figure, (axes,) = _stacked_axes([len(times)], labels, 1.45)

@@ -8,19 +8,10 @@ import numpy as np
 from ado.model.kernel_names import short_name
 from ado.model.profile import Diagnosis, Finding, Profile
 from ado.model.vocabulary import metric
+from ado.system.units import counted, percent
 from ado.timeline.breakdown import Phases, gain
 from ado.timeline.diagnosis import TOO_SMALL
-from ado.timeline.model import (
-    KERNELS,
-    PARETO_SHARE,
-    Kind,
-    Operation,
-    counted,
-    of_kind,
-    only,
-    percent,
-    total_ns,
-)
+from ado.timeline.model import KERNELS, PARETO_SHARE, Kind, Operation, Operations, of_kind
 
 _TYPICAL = 0.1
 _BUSY = 0.7
@@ -36,11 +27,11 @@ class Target:
 def choose_targets(phases: Phases, most: int) -> list[Target]:
     """The kernels that make 80% of the steady state's kernel time. Replaying NCCL's would hang its peers."""
     steady = phases.steady
-    kernels = only(steady.kernels, Kind.KERNEL)
-    chosen: list[Operation] = []
+    kernels = steady.kernels.only(Kind.KERNEL)
+    chosen = Operations()
     for kernel in kernels[:most]:
         if (
-            total_ns(chosen) < PARETO_SHARE * total_ns(kernels)
+            chosen.total_ns < PARETO_SHARE * kernels.total_ns
             and steady.time_of(kernel) >= TOO_SMALL * steady.span
         ):
             chosen.append(kernel)
@@ -95,7 +86,7 @@ def busy_but_far_from_roofs(phases: Phases, profiles: Mapping[str, Profile]) -> 
         return None
     return (
         f"The GPU looks busy ({percent(busy, steady.span)} of the time) but is far from its roofs: "
-        f"{counted(len(reached), 'profiled kernel')}, with {percent(time, total_ns(steady.kernels))} of the "
+        f"{counted(len(reached), 'profiled kernel')}, with {percent(time, steady.kernels.total_ns)} of the "
         f"kernel time, at {mean:.0f}% of the roof on average."
     )
 

@@ -1,7 +1,6 @@
 """A timeline or a summary, from whichever reader, as a diagnosed run with its numbers and pictures."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +12,11 @@ from ado.model.reader import Imported, ImportOptions
 from ado.model.record import RunRecord
 from ado.model.vocabulary import metric
 from ado.system.errors import InputError, unknown
-from ado.system.units import format_time
+from ado.system.units import counted, duration, format_time, percent
 from ado.timeline.breakdown import Phases, split_phases
 from ado.timeline.diagnosis import diagnose_summary, diagnose_timeline
 from ado.timeline.intervals import Intervals
-from ado.timeline.model import (
-    COPIES,
-    KERNELS,
-    Kind,
-    Operation,
-    Summary,
-    Timeline,
-    counted,
-    duration,
-    gbps,
-    only,
-    pareto_count,
-    percent,
-    total_bytes,
-    total_count,
-    total_ns,
-)
+from ado.timeline.model import COPIES, KERNELS, Kind, Operation, Operations, Summary, Timeline
 from ado.timeline.plots import pareto_chart, timeline_picture
 from ado.timeline.selection import select
 from ado.timeline.tables import summary_tables, timeline_tables
@@ -80,13 +63,13 @@ def summary_run(summary: Summary, tool: str, variant: str, options: ImportOption
     return _with_kernels(record, summary.kernels, options)
 
 
-def _with_kernels(record: RunRecord, kernels: Sequence[Operation], options: ImportOptions) -> Imported:
+def _with_kernels(record: RunRecord, kernels: Operations, options: ImportOptions) -> Imported:
     """`--kernel` narrows the list of kernels. Totals and findings stay those of the whole."""
     record.profile.launches = [launch for launch in record.profile.launches if options.wants(launch.name)]
     if options.kernel is not None and not record.profile.launches:
         raise InputError(unknown("kernel", options.kernel, {base_name(op.name)[:80] for op in kernels}))
     files: dict[str, bytes | Path] = {}
-    if total_ns(kernels):
+    if kernels.total_ns:
         files["pareto.png"] = pareto_chart(kernels, record.variant)
     return Imported(record, files)
 
@@ -111,7 +94,7 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
     if whole.gpus:
         times["idle"] = whole.mean(lambda gpu: gpu.idle)
         times["transfer_exposed"] = whole.mean(lambda gpu: gpu.exposed_transfer)
-    if only(whole.kernels, Kind.COLLECTIVE):
+    if whole.kernels.only(Kind.COLLECTIVE):
         times["nccl_exposed"] = whole.mean(lambda gpu: gpu.exposed_collective)
     if phases.startup:
         times["steady"] = phases.steady.selection.period.total
@@ -131,7 +114,7 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
             f"The program made {counted(launches, 'launch call')}, yet no kernel was recorded. The profiler "
             "may be older than the driver, or have stopped before the GPU's records were flushed."
         )
-    if only(whole.kernels, Kind.GRAPH):
+    if whole.kernels.only(Kind.GRAPH):
         profile.warnings.append(
             "CUDA graphs were traced as a whole: they count as busy time, but their kernels are in no total. "
             "Record with --cuda-graph-trace=node to see them."
@@ -141,7 +124,7 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
 
 def _summary_profile(summary: Summary) -> Profile:
     kernels = summary.kernels
-    copies = only(summary.operations, *COPIES, Kind.MEMSET)
+    copies = summary.operations.only(*COPIES, Kind.MEMSET)
     # A summary of kernels says nothing about copies, and the other way round.
     profile = _totals(kernels, copies, absent_is_zero=False)
     profile.warnings = list(summary.warnings)
@@ -160,22 +143,22 @@ def _launch_calls(timeline: Timeline) -> int:
     return int(np.isin(timeline.calls["name"], names).sum())
 
 
-def _totals(work: Sequence[Operation], copies: Sequence[Operation], absent_is_zero: bool = True) -> Profile:
-    kernels = only(work, *KERNELS)
+def _totals(work: Operations, copies: Operations, absent_is_zero: bool = True) -> Profile:
+    kernels = work.only(*KERNELS)
     values: dict[str, float | None] = {}
-    for name, given, found in (("kernel", work, kernels), ("memcpy", copies, only(copies, *COPIES))):
+    for name, given, found in (("kernel", work, kernels), ("memcpy", copies, copies.only(*COPIES))):
         if given or absent_is_zero:
-            values[f"{name}_count"], values[f"{name}_us"] = total_count(found), total_ns(found) / 1e3
-    if total_ns(kernels):
-        values["top_kernel_pct"] = 100 * kernels[0].total_ns / total_ns(kernels)
-        values["pareto_kernels"] = pareto_count(kernels)
+            values[f"{name}_count"], values[f"{name}_us"] = found.total_count, found.total_ns / 1e3
+    if kernels.total_ns:
+        values["top_kernel_pct"] = 100 * kernels[0].total_ns / kernels.total_ns
+        values["pareto_kernels"] = kernels.pareto_count
     for name, kind in (("nccl", Kind.COLLECTIVE), ("graph", Kind.GRAPH), ("memset", Kind.MEMSET)):
-        if found := only([*work, *copies], kind):
-            values[f"{name}_count"], values[f"{name}_us"] = total_count(found), total_ns(found) / 1e3
+        if found := Operations(work + copies).only(kind):
+            values[f"{name}_count"], values[f"{name}_us"] = found.total_count, found.total_ns / 1e3
     for name, kind in _DIRECTIONS.items():
-        if found := only(copies, kind):
-            values[f"{name}.time_us"] = total_ns(found) / 1e3
-            values[f"{name}.bytes"], values[f"{name}.gbps"] = total_bytes(found), gbps(found)
+        if found := copies.only(kind):
+            values[f"{name}.time_us"] = found.total_ns / 1e3
+            values[f"{name}.bytes"], values[f"{name}.gbps"] = found.total_bytes, found.gbps
     profile = Profile(launches=[_launch(op) for op in work])
     for name, value in values.items():
         profile.metrics.put(metric(f"timeline.{name}"), value, "measured")

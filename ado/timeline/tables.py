@@ -4,26 +4,15 @@ from collections.abc import Callable, Sequence
 
 from ado.model.kernel_names import distinct_names, short_name
 from ado.model.profile import Finding
-from ado.system.units import format_bytes, format_number, format_speedup
+from ado.system.units import duration, format_bytes, format_number, format_speedup, percent
 from ado.timeline.breakdown import Breakdown, GpuTime, Phases, gain
-from ado.timeline.model import (
-    COPIES,
-    COPY_NAMES,
-    MEMORY_NAMES,
-    Kind,
-    Operation,
-    Summary,
-    duration,
-    gbps,
-    only,
-    percent,
-    total_ns,
-)
+from ado.timeline.model import COPIES, COPY_NAMES, HostMemory, Kind, Operation, Operations, Summary
 
 Rows = list[dict[str, str]]
 _TOP_KERNELS = 10
 _MOST_GPUS = 16
 _NAME_WIDTH = 48
+_MEMORY_NAMES = {HostMemory.UNSTATED: "", HostMemory.FAULTED: "managed, on a page fault"}
 
 
 def timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, Rows]:
@@ -58,10 +47,10 @@ def timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, 
 
 def summary_tables(summary: Summary, wanted: Callable[[str], bool]) -> dict[str, Rows]:
     kernels = summary.kernels
-    work = total_ns(summary.operations)
+    work = summary.operations.total_ns
     calls = sorted(summary.calls_ns.items(), key=lambda call: -call[1])[:5]
     tables = {
-        "Copies": [_copy_row(op) for op in only(summary.operations, *COPIES, Kind.MEMSET)],
+        "Copies": [_copy_row(op) for op in summary.operations.only(*COPIES, Kind.MEMSET)],
         "Top kernels": [
             row | {"most gain if never idle": _factor(gain(op.total_ns, work))}
             for op, row in _kernel_rows(kernels, wanted)
@@ -96,10 +85,10 @@ def _time_row(gpu: GpuTime, phase: str, whole: Breakdown) -> dict[str, str]:
 
 
 def _copy_row(op: Operation) -> dict[str, str]:
-    rate = gbps([op])
+    rate = Operations([op]).gbps
     return {
         "direction": COPY_NAMES[op.kind],
-        "host memory": MEMORY_NAMES[op.memory],
+        "host memory": _MEMORY_NAMES.get(op.memory, op.memory.name.lower()),
         "count": f"{op.count:,}",
         "bytes": "" if op.bytes is None else format_bytes(op.bytes),
         "time": duration(op.total_ns),
@@ -108,9 +97,9 @@ def _copy_row(op: Operation) -> dict[str, str]:
 
 
 def _kernel_rows(
-    kernels: Sequence[Operation], wanted: Callable[[str], bool]
+    kernels: Operations, wanted: Callable[[str], bool]
 ) -> list[tuple[Operation, dict[str, str]]]:
-    total = total_ns(kernels)
+    total = kernels.total_ns
     rows = []
     shown = [op for op in kernels if wanted(op.name)][:_TOP_KERNELS]
     for op, name in zip(shown, distinct_names([op.name for op in shown], _NAME_WIDTH), strict=True):

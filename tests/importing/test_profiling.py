@@ -142,3 +142,10 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr("ado.timeline.nsys.programs", lambda name: [])
     Path("a.nsys-rep").write_text("NVIDIA Tegra Profiler Report 1")
     assert "install Nsight Systems" in ado("import", "a.nsys-rep").refusal
+
+
+def test_an_nsys_without_its_importer_is_named(tmp_path):
+    Path("nsys").write_text(f"#!/bin/sh\ntouch '{tmp_path}/report.qdstrm'")
+    Path("nsys").chmod(0o755)
+    with pytest.raises(InputError, match="lacks the importer"):
+        Nsys(tmp_path / "nsys", "2025.3").profile(PROGRAM, tmp_path)
