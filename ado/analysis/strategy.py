@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ado.analysis.diagnose import worth_trying
 from ado.analysis.load import WORTHWHILE
 from ado.analysis.roofline import NEAR_ROOF_PCT, is_above_roof
 from ado.model.job import Job
 from ado.model.profile import Finding
 from ado.model.record import RunRecord
 from ado.system.units import format_speedup
-from ado.analysis.diagnose import worth_trying
 
 # Fixing these removes bytes or uses another math pipe, so today's roof says nothing about their gain.
 _MOVES_ROOF = {"unfused", "low_reuse", "tensor_cores_idle", "fp64"}

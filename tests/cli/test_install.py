@@ -14,14 +14,16 @@ from support.toy import mlflow_runs
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = Path(sys.executable).with_name("uv")
+# CuPy finds its headers as this does, and gets CUDA 13's.
 CUPY_COMPILES = """
 from ado.toolchain.toolkit import load_for_cupy
 load_for_cupy()
 from cuda.pathfinder import find_nvidia_header_directory
-from cupy.cuda import compiler, nvrtc
+from cupy.cuda import nvrtc
 source = "#include <cuda_bf16.h>\\n#include <cuda_fp16.h>\\n__global__ void k(__half* x) { *x += *x; }"
-options = ("--std=c++17", "-I" + find_nvidia_header_directory("cudart"))
-print(nvrtc.getVersion()[0], compiler.compile_using_nvrtc(source, options, arch="90")[0][1:4] == b"ELF")
+program = nvrtc.createProgram(source, "k.cu", [], [])
+nvrtc.compileProgram(program, ["-arch=sm_90", "-I" + find_nvidia_header_directory("cudart")])
+print(nvrtc.getVersion()[0], nvrtc.getCUBIN(program)[1:4] == b"ELF")
 """
 
 
