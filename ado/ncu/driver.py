@@ -25,6 +25,7 @@ from ado.ncu.locate import locate
 from ado.ncu.profiles import sequence_profile
 from ado.ncu.reading import note_settings, read_report
 from ado.ncu.report import Report
+from ado.system import workers
 from ado.system.errors import InputError
 from ado.system.recording import signal_profiler, start_profiler
 from ado.system.userfile import UserFile
@@ -42,6 +43,7 @@ _GRACE_S = 5.0
 _POLL_S = 0.01
 _WRITING_S = 3.0  # that a result may take to reach the report
 _OUTPUT_BYTES = 1 << 20
+_READER = ("ado.ncu.native", "ncu_report")
 _LAUNCH = "==PROF== Profiling "
 
 
@@ -156,6 +158,8 @@ class Session:
         self.ncu, self.flags, self.command = ncu, flags, command
         self.report, self._log = folder / "profile.ncu-rep", folder / "output"
         self._parts, self._heard = GrowingReport(self.report), 0
+        self._reader: workers.Worker | None = None
+        workers.start(_READER)
         # A % in the report's name starts one of ncu's macros.
         destination = ["--force-overwrite", "--export", str(self.report).replace("%", "%%")]
         argv = [str(ncu.path), *flags, *destination, str(Path(program).absolute()), *command[1:]]
@@ -192,8 +196,9 @@ class Session:
         return self.read(part, sequence=True)
 
     def read(self, path: Path, sequence: bool) -> Capture:
+        self._reader = self._reader or workers.Worker(_READER)
         try:
-            report = read_report(UserFile(path), ImportOptions(sequence=sequence))
+            report = read_report(UserFile(path), ImportOptions(sequence=sequence), self._reader)
         except InputError as error:
             reason = str(error).removeprefix(f"{path}: ")
             raise NcuError(f"ncu's report is unusable: {reason}", _BY_HAND) from None
@@ -217,6 +222,8 @@ class Session:
                 self._process.wait(_GRACE_S)
         signal_profiler(self._process, signal.SIGKILL)
         self._process.wait()
+        if self._reader:
+            self._reader.close()
 
     def _messages(self) -> str:
         """ncu's own, since the last `take`. They start with ==."""

@@ -38,9 +38,9 @@ def is_native(file: UserFile) -> bool:
     return file.head.startswith((MAGIC, ZSTD_MAGIC))
 
 
-def read_report(file: UserFile, options: ImportOptions) -> Report:
-    """At least one kernel, or an `InputError`."""
-    report = _read_native(file, options) if is_native(file) else _read_printed(file, options)
+def read_report(file: UserFile, options: ImportOptions, reader: workers.Worker | None = None) -> Report:
+    """At least one kernel, or an `InputError`. A `reader` keeps NVIDIA's library loaded."""
+    report = _read_native(file, options, reader) if is_native(file) else _read_printed(file, options)
     if not report.names:
         raise file.error(_why_empty(file))
     if not report.kernels:
@@ -56,7 +56,7 @@ def _read_printed(file: UserFile, options: ImportOptions) -> Report:
     return gather(printout.entries(numbers), options)
 
 
-def _read_native(file: UserFile, options: ImportOptions) -> Report:
+def _read_native(file: UserFile, options: ImportOptions, reader: workers.Worker | None) -> Report:
     with tempfile.TemporaryDirectory(prefix="ado-") as folder:
         # The library goes by the name to tell a compressed report.
         link = file.unpack_to(
@@ -64,7 +64,8 @@ def _read_native(file: UserFile, options: ImportOptions) -> Report:
         )
         command = check_frame(file, link) if file.head.startswith(MAGIC) else ""
         try:
-            report = workers.call(read_native, str(link), options, timeout_s=_NATIVE_TIMEOUT_S)
+            call = reader.call if reader else workers.call
+            report = call(read_native, str(link), options, timeout_s=_NATIVE_TIMEOUT_S)
         except VariantError as error:
             raise file.error(
                 f"NVIDIA's reader failed on this report ({error}): it is damaged, too old or too new; "

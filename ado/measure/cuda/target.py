@@ -77,7 +77,8 @@ def _serve(index: int, folder: Path, owner: int) -> None:
         on_device = drawn_on_device(code)
         draw = Inputs(code.job, seed, many=False, elsewhere=on_device).draw(FIRST)
         execution = CudaExecution(code, harness, Arena([code.job]), seed, on_device)
-        execution.call(draw)  # whatever a first call compiles or tunes stays out of the report
+        if code.job.function:
+            execution.call(draw)  # whatever a first call compiles or tunes stays out of the report
         execution.set_up(draw)
         with driver.profiled():
             execution.work()

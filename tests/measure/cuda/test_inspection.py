@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support import fake_gpu, fake_ncu
-from support.jobs import COPY, cuda_job
+from support.jobs import COPY, cuda_job, lasting_source
 
 from ado.measure.cuda import target
 from ado.measure.cuda.presence import has_nvidia_device
@@ -92,7 +92,8 @@ def test_the_real_ncu_gives_each_job_a_report_that_it_can_read_itself(cuda_runne
         if result.profile.metrics.origins["global.load.sectors"] != "measured":
             pytest.skip("ncu cannot read counters here")
         assert result.profile.metrics.get("global.load.sectors") == 25 * count
-        assert all(launch.lines for launch in result.profile.launches)
+        files = {line.file for launch in result.profile.launches for line in launch.lines if line.line}
+        assert files == {str(lasting_source(source))}
         Path("kept.ncu-rep").write_bytes(result.files["profile.ncu-rep"])
         command = [find_ncu().path, "--import", "kept.ncu-rep", "--page", "source", "--print-source", "cuda"]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
