@@ -152,6 +152,7 @@ class RunRecord(Entry):
             ],
             "medians_us": [statistics.median(samples) for samples in self.profile.samples_us],
             "tables": self.profile.details.get("tables", {}),
+            "compilers": self.profile.compilers,
             "notes": self.profile.notes,
             "warnings": self.profile.warnings + self.profile.disturbances,
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ado.config.points import Point
 from ado.hardware.device import Device
 from ado.loop.session import Session
+from ado.model.metrics import TIME_METRICS
 from ado.model.record import RunRecord
 from ado.offload.config import Candidate, Validation
 from ado.offload.estimate import BatchTimes, Crossing, Projection
@@ -51,7 +52,7 @@ def crossing_of(sweep: Sweep, runs: list[RunRecord], estimate: Projection, devic
     samples = []
     for index, batch in enumerate(sweep.batches):
         *cpu_times, gpu_time = (
-            run.profile.metrics.time() if run.status == "ok" else None
+            run.profile.metrics.find(*TIME_METRICS) if run.status == "ok" else None
             for run in runs[index :: len(sweep.batches)]
         )
         if any(cpu_times) and gpu_time:

@@ -102,6 +102,7 @@ def sweep_note(run_id: str, runs: Sequence[RunRecord], pictures: Iterable[str]) 
     for table in ranking.sweep_tables(runs):
         table.rows, table.run_ids = table.rows[:10], table.run_ids[:10]
         parts.append(markdown.table(table, links.run))
+    parts += map(escape, ranking.caveats(runs))
     for run in (run for run in runs if run.is_failure):
         parts.append(
             f"- [{escape(run.variant)}]({links.run(run.run_id)}), {run.status}: {escape(run.error or '')}"

@@ -1,10 +1,12 @@
 """A sweep's runs, ranked within each size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from ado.analysis.comparison import unlike_compilers
+from ado.analysis.roofline import doubt
 from ado.model.record import RunRecord
 from ado.model.vocabulary import Key
-from ado.report.tables import Table, reading_column, runs_table, time_of
+from ado.report.tables import Table, reading_column, runs_table, times_of
 from ado.system.units import format_size, format_speedup
 
 
@@ -13,11 +15,21 @@ def rankings(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:
     groups: dict[str, list[RunRecord]] = {}
     for run in runs:
         groups.setdefault(setting(run), []).append(run)
-    return {title: sorted(group, key=rank) for title, group in groups.items()}
+    return {title: ranked(group) for title, group in groups.items()}
 
 
-def rank(run: RunRecord) -> float:
-    return time.value if (time := time_of(run)) else float("inf")
+def ranked(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    times = [time.value if time else float("inf") for time in times_of(runs)]
+    return [runs[index] for index in sorted(range(len(runs)), key=times.__getitem__)]
+
+
+def caveats(runs: Sequence[RunRecord]) -> Iterator[str]:
+    """What a reader of the ranking must know."""
+    groups = [[run for run in group if run.status == "ok"] for group in rankings(runs).values()]
+    for first, *_ in filter(None, groups):
+        if why := doubt(first.profile):
+            yield f"{first.variant} ranks first, but is in doubt. {why}"
+    yield from dict.fromkeys(filter(None, map(unlike_compilers, groups)))
 
 
 def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list[Table]:
@@ -27,7 +39,7 @@ def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list
         return [_sizes_table(runs, metrics)]
     tables = []
     for title, group in groups.items():
-        times = [time_of(run) for run in group]
+        times = times_of(group)
         behind = [format_speedup(time.value / times[0].value) if time and times[0] else "" for time in times]
         table = runs_table(title, group, {"time over best": behind, **_metric_columns(group, metrics)})
         tables.append(

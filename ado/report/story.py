@@ -2,7 +2,7 @@
 
 from ado.model.profile import Finding
 from ado.model.record import AuditRecord, Comparison, RunRecord
-from ado.report.tables import describe_time, time_of, total_speedups
+from ado.report.tables import describe_time, times_of, total_speedups
 from ado.system.units import format_size, format_speedup
 
 TOP_FINDINGS = 3
@@ -53,12 +53,9 @@ def audit_summary(audit: AuditRecord) -> list[str]:
     for yardstick in (run for run in audit.others if run.yardstick and run.status == "ok"):
         peers = [run for run in audit.iterations if run.profile.precision == yardstick.profile.precision]
         peers = [run for run in peers if run.decision != "rejected"] or peers
-        theirs = time_of(yardstick)
-        times = [
-            (t.value, run.variant)
-            for run in peers
-            if (t := time_of(run)) and theirs and t.name == theirs.name
-        ]
+        theirs, *others = times_of([yardstick, *peers])
+        pairs = zip(others, peers, strict=True)
+        times = [(t.value, run.variant) for t, run in pairs if t and theirs and t.name == theirs.name]
         if theirs and times:
             ours, name = min(times)
             lines.append(

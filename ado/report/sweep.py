@@ -7,7 +7,7 @@ from itertools import cycle, product
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from ado.model.metrics import Reading
+from ado.model.metrics import TIMED_METRICS, Reading
 from ado.model.record import RunRecord
 from ado.model.vocabulary import Key
 from ado.report import ranking
@@ -26,6 +26,9 @@ def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] 
         return None
     x = x or _most_varied(good)
     panels = [name for name in y if any(_reading(run, name) for run in good)] or ["time"]
+    # Short and long kernels are drawn by one kind of time.
+    if {time.name for run in good if (time := run.profile.metrics.time())} == set(TIMED_METRICS):
+        panels = ["time.p50_us" if name == "time" else name for name in panels]
     if x is None or not any(x in _coordinates(run) for run in good):
         figure = new_figure(8.4, 1.3 + 0.32 * min(len(good), _MOST_BARS))
         for index, name in enumerate(panels, start=1):

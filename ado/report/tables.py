@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from ado.analysis.roofline import doubt
 from ado.analysis.statistics import NOISY_CV
 from ado.model.kernel_names import short_name
-from ado.model.metrics import Reading
+from ado.model.metrics import Reading, common_time
 from ado.model.record import AuditRecord, Change, Comparison, RunRecord
 from ado.model.vocabulary import MODEL_PREFIX
 from ado.system.text import shorten
@@ -23,8 +24,8 @@ RUN_COLUMNS = (
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[-+](?![\d.,]+(e[-+]?\d+)?$))")
 # What is worth a look first, in this order. The rest is in --json and in MLflow.
 _HEADLINE = (
-    "time.p50_us", "time.p90_us", "time.p99_us", "time.cv", "time.samples", "time.wall_us",
-    "profile.time_us", "time_us",
+    "time.kernel_us", "time.p50_us", "time.p90_us", "time.p99_us", "time.cv", "time.samples", "time.wall_us",
+    "sustained.*", "profile.time_us", "time_us",
     "timeline.span_us", "timeline.busy_us", "timeline.idle_us", "timeline.startup_us",
     "timeline.kernel_count", "timeline.kernel_us", "timeline.memcpy_us", "timeline.nccl_us", "cpu.*",
     "profile.launches", "profile.total_us",
@@ -32,7 +33,12 @@ _HEADLINE = (
     "dram.bytes", "dram.gbps", "global.*.sectors", "shared.wavefronts", "sol.*", "l2.hit_pct",
     "warp.active_threads", "occupancy.*_pct", "launch.registers", "transfer.*_us", "convert.time_us",
 )  # fmt: skip
-_TIME_TITLES = {"time.p50_us": "P50", "profile.time_us": "ncu time", "timeline.span_us": "span"}
+_TIME_TITLES = {
+    "time.p50_us": "P50",
+    "time.kernel_us": "kernel time",
+    "profile.time_us": "ncu time",
+    "timeline.span_us": "span",
+}
 _TOP_KERNELS = 10
 _NOTE_WIDTH = 28
 
@@ -122,14 +128,15 @@ def runs_table(
 ) -> Table:
     """A row for each run, with `extra` columns after its time."""
     differing = [n for n in dict.fromkeys(n for r in runs for n in r.params) if _varies(runs, n)]
-    times = {reading.name for run in runs if (reading := time_of(run))}
+    readings = times_of(runs)
+    times = {reading.name for reading in readings if reading}
     time_title = _TIME_TITLES.get(next(iter(times)), "time") if len(times) == 1 else "time"
     columns: dict[str, Sequence[str]] = {
         "kernel": [run.kernel if len({run.kernel for run in runs}) > 1 else "" for run in runs],
         "variant": [run.variant for run in runs],
         "note": [shorten(run.hypothesis or "", _NOTE_WIDTH) * with_notes for run in runs],
         "params": [format_size({n: run.params[n] for n in differing if n in run.params}) for run in runs],
-        **reading_column(time_title, [time_of(run) for run in runs]),
+        **reading_column(time_title, readings),
         **(extra or {}),
         **reading_column(
             "launches", [run.profile.metrics.find("profile.launches") for run in runs], labelled=False
@@ -139,7 +146,9 @@ def runs_table(
         **reading_column("of roof", [run.profile.metrics.find("roofline.pct_of_roof") for run in runs]),
         "bound": [run.diagnosis.bound if run.diagnosis.bound != "unknown" else "" for run in runs],
         "top finding": [run.diagnosis.findings[0].id if run.diagnosis.findings else "" for run in runs],
-        "status": [run.status if run.status != "ok" else "" for run in runs],
+        "status": [
+            run.status if run.status != "ok" else "in doubt" * bool(doubt(run.profile)) for run in runs
+        ],
         "run": [run.run_id[:8] for run in runs],
     }
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
@@ -165,10 +174,11 @@ def total_speedups(audit: AuditRecord) -> dict[str, float]:
 
     A yardstick has no step, so there it comes from the runs' own times.
     """
-    first = next((time_of(run) for run in audit.iterations if run.decision == "baseline"), None)
+    baselines = [run for run in audit.iterations if run.decision == "baseline"][:1]
     totals: dict[str, float] = {}
     for run in audit.runs:
-        step, time = run.comparison and run.comparison.speedup, time_of(run)
+        step, times = run.comparison and run.comparison.speedup, times_of([*baselines, run])
+        first, time = times[0] if baselines else None, times[-1]
         if step and run.baseline_run_id in totals:
             totals[run.uid] = totals[run.id] = totals[run.baseline_run_id] * step
         elif first and time and time.name == first.name:
@@ -215,6 +225,12 @@ def describe_time(run: RunRecord) -> str:
 def time_of(run: RunRecord) -> Reading | None:
     time = run.profile.metrics.time() if run.status == "ok" else None
     return time if time and time.value > 0 else None
+
+
+def times_of(runs: Sequence[RunRecord]) -> list[Reading | None]:
+    """Of one kind, where the runs share one."""
+    kind = common_time([run.profile.metrics for run in runs if time_of(run)])
+    return [run.profile.metrics.find(kind) if kind and time_of(run) else time_of(run) for run in runs]
 
 
 def _varies(runs: Sequence[RunRecord], param: str) -> bool:

@@ -124,6 +124,8 @@ def show_comparison(comparison: Comparison) -> None:
 def show_sweep(runs: Sequence[RunRecord], metrics: Sequence[str]) -> None:
     for table in ranking.sweep_tables(runs, metrics):
         show_table(table)
+    for caveat in ranking.caveats(runs):
+        say(caveat, "yellow")
     _show_warnings(runs)
     _show_problems(runs)
     for run in runs:

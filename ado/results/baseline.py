@@ -22,7 +22,7 @@ from ado.system.userfile import UserFile
 FORMAT = 1
 
 _LARGEST = 100_000_000
-_KEPT = (*TIME_METRICS, *GUARDED, "model.dram.bytes", "dram.bytes", "launch.registers")
+_KEPT = (*TIME_METRICS, *GUARDED, "model.dram.bytes", "dram.bytes", "launch.registers", "gpu.clock_mhz")
 
 
 class _Entry(Stored):
@@ -43,6 +43,7 @@ class _Entry(Stored):
     origins: dict[str, Origin]
     medians_us: list[PositiveFloat] = []
     disturbances: list[str] = []
+    compilers: list[str] = []
 
 
 class _Document(Stored):
@@ -93,6 +94,7 @@ def _entry(run: RunRecord) -> dict[str, Any]:
         origins={reading.name: reading.origin for reading in readings},
         medians_us=[median(process) for process in run.profile.samples_us],
         disturbances=run.profile.disturbances,
+        compilers=run.profile.compilers,
     )
     return entry.model_dump(mode="json", exclude_defaults=True)
 
@@ -103,7 +105,7 @@ def _record(entry: _Entry, file: UserFile) -> RunRecord:
     record = RunRecord(**entry.model_dump(include=set(RunRecord.model_fields), exclude_none=True))
     profile = record.profile
     profile.metrics.values, profile.metrics.origins = entry.metrics, entry.origins
-    profile.disturbances = entry.disturbances
+    profile.disturbances, profile.compilers = entry.disturbances, entry.compilers
     # A lone median must not pass for an exact value: as one process, it gives no interval and no verdict.
     if (p50 := entry.metrics.get("time.p50_us", 0)) > 0:
         profile.samples_us = [[value] for value in entry.medians_us or [p50]]

@@ -124,7 +124,9 @@ def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) 
             # A yardstick is nobody's own work, so it does not win.
             if tables.time_of(record) and not record.yardstick and (group.audit or _awaits_counters(result)):
                 rivals = [winners.get(ranking.setting(record), result), result]
-                winners[ranking.setting(record)] = min(rivals, key=lambda rival: ranking.rank(rival.record))
+                winners[ranking.setting(record)] = rivals[
+                    ranking.ranked([r.record for r in rivals])[0] is record
+                ]
         executor.inspect(list(filter(_awaits_counters, winners.values())))
         for winner in [*winners.values()][:1]:
             if group.audit and winner.record.iteration is None:

@@ -15,7 +15,7 @@ from ado.config.compose import first_value
 from ado.config.points import Point
 from ado.config.request import Request
 from ado.loop.session import Result
-from ado.report.ranking import rank
+from ado.model.metrics import TIME_METRICS
 from ado.sweep.launchers import hydra_setup
 from ado.system.errors import InputError
 
@@ -103,7 +103,9 @@ class _Trials:
 
 def _objective(result: Result) -> float:
     """Optuna would propose a failed trial again and again, so a failure counts as endlessly slow."""
-    return math.inf if result.record.yardstick else rank(result.record)
+    record = result.record
+    time = record.profile.metrics.find(*TIME_METRICS)  # a kind that short and long kernels both have
+    return time.value if time and record.status == "ok" and not record.yardstick else math.inf
 
 
 def _split(request: Request, defaults: Sequence[str]) -> tuple[list[str], list[Override]]:

@@ -52,6 +52,7 @@ def format_metric(name: str, value: float) -> str:
         "intensity": " FLOP/B",
         "ridge": " FLOP/B",
         "headroom": "×",
+        "joules": " J",
     }
     return format_number(value) + units.get(name.rpartition(".")[2], "")
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from ado.analysis.comparison import compare
-from ado.analysis.statistics import Estimate, paired_speedup, quietest_stretch, summarize
-from ado.analysis.verdict import is_settled, judge_samples
-from ado.model.profile import Diagnosis, Finding, Profile
+from ado.analysis.statistics import Alternation, Estimate, paired_speedup, quietest_stretch, summarize
+from ado.analysis.verdict import gpu_resolution, is_settled, judge_samples
+from ado.model.profile import Diagnosis, Finding, Profile, Roofs
 from ado.model.record import RunRecord
+from ado.report import ranking
 from ado.system.errors import InputError
 
 
@@ -132,3 +133,86 @@ def test_a_counter_can_move_while_time_stays():
     assert (comparison.verdict, comparison.interval) == ("same", None)
     assert (comparison.expectation.counter_moved, comparison.expectation.time_moved) == (True, False)
     assert "but time did not" in comparison.expectation.summary
+
+
+def on_gpu(events_us, kernel_us, **fields):
+    run = record(processes(*[events_us] * 3), {"time.kernel_us": (kernel_us, "measured")}, **fields)
+    run.profile.kernel_samples_us = processes(*[kernel_us] * 3) if events_us < 20 else []
+    return run
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "metric", "speedup"),
+    [
+        ((4.5, 2), (3.5, 1), "time.kernel_us", 2),
+        ((202, 200), (102, 100), "time.p50_us", 202 / 102),
+        ((42, 40), (12, 10), "time.p50_us", 42 / 12),
+        ((18, 19), (9, 7), "time.p50_us", 2),
+    ],
+)
+def test_short_kernels_are_compared_by_their_own_time_and_kinds_never_mix(before, after, metric, speedup):
+    comparison = compare(on_gpu(*before), on_gpu(*after))
+    assert (comparison.metric, comparison.speedup) == (metric, pytest.approx(speedup))
+    assert compare(record(processes(*[before[0]] * 3)), on_gpu(*after)).metric == "time.p50_us"
+
+
+def test_a_ranking_uses_one_kind_of_time():
+    short, long = on_gpu(19.9, 18.5, variant="short"), on_gpu(20.1, 17.5, variant="long")
+    assert [run.variant for run in ranking.ranked([short, long])] == ["long", "short"]
+    (table,) = ranking.sweep_tables([short, long, record(processes(19), variant="untraced")])
+    assert [row[1:3] for row in table.rows] == [
+        ["untraced", "19.0 µs"],
+        ["short", "19.9 µs"],
+        ["long", "20.1 µs"],
+    ]
+
+
+@pytest.mark.parametrize(("clock", "verdict"), [(1480, "faster"), (1700, "inconclusive")])
+def test_a_power_cap_that_held_both_runs_at_one_clock_is_no_disturbance(clock, verdict):
+    runs = [
+        record(processes(t, t, t), {"gpu.clock_mhz": (mhz, "measured")}) for t, mhz in ((2, 1470), (1, clock))
+    ]
+    for run in runs:
+        run.profile.disturbances.append("The GPU was throttled by power cap; so it goes.")
+    assert compare(*runs).verdict == verdict
+
+
+@pytest.mark.parametrize(("slowdown", "verdict"), [(1, "same"), (1.01, "slower"), (1 / 1.025, "faster")])
+def test_alternation_on_a_gpu_tells_one_percent_apart(slowdown, verdict):
+    rng = np.random.default_rng(0)
+    rounds = [
+        ([clock], [clock * slowdown * rng.lognormal(0, 0.003)]) for clock in rng.uniform(1400, 1700, 15)
+    ]
+    fresh = Alternation(rounds, "rounds", resolution=gpu_resolution(1500))
+    assert compare(record(processes(1)), record(processes(1)), fresh=fresh).verdict == verdict
+
+
+def test_different_compilers_are_named():
+    old, new = (record(processes(1, 1), runner="cuda") for _ in range(2))
+    old.environment.versions, new.environment.versions = {"nvrtc": "12.9.86"}, {"nvrtc": "13.0.88"}
+    assert compare(old, new).warnings == [
+        "The runs were built by different compilers: nvrtc 12.9.86; nvrtc 13.0.88."
+    ]
+    old.profile.compilers, new.profile.compilers = ["NVRTC 13.0.88"], ["nvcc 13.0.88"]
+    assert "NVRTC 13.0.88; nvcc 13.0.88" in compare(old, new).warnings[0]
+    assert list(ranking.caveats([old, new])) == compare(old, new).warnings
+
+
+@pytest.mark.parametrize(
+    ("metrics", "why"),
+    [
+        ({"work.flops": 1e9}, "1000% of the compute roof"),
+        ({"work.bytes": 1e9, "dram.bytes": 1}, "Above every roof"),
+    ],
+)
+def test_a_time_above_the_roofs_is_kept_and_ranked_only_with_its_doubt(metrics, why):
+    declared = {name: (value, "declared") for name, value in ({"work.bytes": 1e3} | metrics).items()}
+    honest, suspect = (record(processes(t, t, t), declared, variant=f"t{t}") for t in (10_000, 10))
+    for run in (honest, suspect):
+        run.profile.roofs, run.profile.precision = (
+            Roofs(tflops={"fp32": 10}, gbps={"dram": 1e3, "l2": 4e3}),
+            "fp32",
+        )
+    (warning,), (caveat,) = compare(honest, suspect).warnings, ranking.caveats([honest, suspect])
+    assert why in warning and why in caveat and caveat.startswith("t10 ranks first, but is in doubt")
+    assert ["in doubt" in row for row in ranking.sweep_tables([honest, suspect])[0].rows] == [True, False]

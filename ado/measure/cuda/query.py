@@ -11,7 +11,7 @@ from ado.measure.cuda.presence import all_hidden, has_nvidia_device
 from ado.system import workers
 from ado.system.errors import InputError, VariantError
 
-PRELOAD = ("ado.measure.cuda.worker", "ml_dtypes")
+PRELOAD = ("ado.measure.cuda.timing", "ml_dtypes")
 
 FLUSH_FACTOR = 2  # times L2's size is overwritten before a cold sample, since L2 is not strictly LRU
 

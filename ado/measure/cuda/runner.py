@@ -226,6 +226,6 @@ def _open(gpu: query.PresentGpu) -> None:
 def _serve(
     codes: Sequence[Code], task: str, gpu: query.PresentGpu, device: Device, settings: Settings, *args: Any
 ) -> Any:
-    from ado.measure.cuda import worker
+    from ado.measure.cuda import timing, worker
 
-    return worker.serve(getattr(worker, task), worker.Setup(gpu, device, settings), codes, *args)
+    return worker.serve(getattr(timing, task), worker.Setup(gpu, device, settings), codes, *args)
