@@ -27,26 +27,26 @@ Health = Literal["ok", "missing", "broken", "unknown"]
 
 
 @dataclass(frozen=True)
-class Check:
+class HealthCheck:
     name: str
     status: Health
     detail: str
     fix: str | None = None
 
 
-def examine(ncu_path: str | None = None) -> list[Check]:
+def examine(ncu_path: str | None = None) -> list[HealthCheck]:
     """Changes nothing, and creates no store."""
     gpus, checks = _gpus()
     try:
         ncu = find_ncu(ncu_path)
-        found = Check("ncu", "ok", f"{ncu.version}, {ncu.path}")
+        found = HealthCheck("ncu", "ok", f"{ncu.version}, {ncu.path}")
     except NcuError as error:
-        ncu, found = None, Check("ncu", "missing", error.cause, error.fix)
+        ncu, found = None, HealthCheck("ncu", "missing", error.cause, error.fix)
     compilers = [_compiler(gpus), _nvcc(), _cupy(), _cupti()]
     return [*checks, *compilers, found, _counters(ncu, gpus), _report_reader(), _nsys(), _store()]
 
 
-def _gpus() -> tuple[list[PresentGpu], list[Check]]:
+def _gpus() -> tuple[list[PresentGpu], list[HealthCheck]]:
     if not has_nvidia_device():
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
         detail = "no NVIDIA GPU" + (
@@ -54,16 +54,19 @@ def _gpus() -> tuple[list[PresentGpu], list[Check]]:
         )
         fix = "only runner=cuda and `ado profile` need one; the emulator, the cpu runner and imports do not"
         return [], [
-            Check("gpu", "missing", detail, fix),
-            Check("driver", "unknown", "not checked without a GPU"),
+            HealthCheck("gpu", "missing", detail, fix),
+            HealthCheck("driver", "unknown", "not checked without a GPU"),
         ]
     try:
         gpus = list_gpus()
     except AdoError as error:
-        return [], [Check("gpu", "unknown", "present, but not usable"), _failed("driver", "broken", error)]
+        return [], [
+            HealthCheck("gpu", "unknown", "present, but not usable"),
+            _failed("driver", "broken", error),
+        ]
     driver = f"{gpus[0].driver_version or 'of unknown version'}, for CUDA up to {gpus[0].cuda_version}"
-    described = [Check("gpu", "ok", "; ".join(_facts(gpu))) for gpu in gpus]
-    return gpus, [*described, Check("driver", "ok", driver)]
+    described = [HealthCheck("gpu", "ok", "; ".join(_facts(gpu))) for gpu in gpus]
+    return gpus, [*described, HealthCheck("driver", "ok", driver)]
 
 
 def _facts(present: PresentGpu) -> Iterator[str]:
@@ -83,7 +86,7 @@ def _facts(present: PresentGpu) -> Iterator[str]:
     yield f"{format_number(peaks.tflops['fp32'])} fp32 TFLOP/s{dram} ({source})"
 
 
-def _compiler(gpus: list[PresentGpu]) -> Check:
+def _compiler(gpus: list[PresentGpu]) -> HealthCheck:
     try:
         found = toolkit.find_toolkit()
         archs = [f"sm_{number}" for number in nvrtc.supported_archs()]
@@ -94,85 +97,91 @@ def _compiler(gpus: list[PresentGpu]) -> Check:
         detail += f"; ptxas {toolkit.release_of(found.ptxas)}, {found.ptxas}"
     unknown = [gpu.device.gpu.arch for gpu in gpus if gpu.device.gpu and gpu.device.gpu.arch not in archs]
     if unknown:
-        return Check("nvrtc", "broken", f"{detail}; no {unknown[0]}", "install an NVRTC that knows this GPU")
+        return HealthCheck(
+            "nvrtc", "broken", f"{detail}; no {unknown[0]}", "install an NVRTC that knows this GPU"
+        )
     if gpus and not toolkit.driver_runs(found.major):
         return _failed("nvrtc", "broken", toolkit.too_new(found))
     if found.lacking:
         detail += f"; no {', '.join(found.lacking)} of CUDA {found.major}"
-        return Check("nvrtc", "missing" if found.ptxas else "broken", detail, toolkit.INSTALL_HINT)
-    return Check("nvrtc", "ok", f"{detail}; headers in {', '.join(map(str, found.include_dirs))}")
+        return HealthCheck("nvrtc", "missing" if found.ptxas else "broken", detail, toolkit.INSTALL_HINT)
+    return HealthCheck("nvrtc", "ok", f"{detail}; headers in {', '.join(map(str, found.include_dirs))}")
 
 
-def _nvcc() -> Check:
+def _nvcc() -> HealthCheck:
     if nvcc := toolkit.find_nvcc():
-        return Check("nvcc", "ok", f"{toolkit.release_of(nvcc)}, {nvcc}")
+        return HealthCheck("nvcc", "ok", f"{toolkit.release_of(nvcc)}, {nvcc}")
     fix = "only sources with host code need it; install the CUDA toolkit, or put its nvcc on PATH"
-    return Check("nvcc", "missing", "nvcc was not found", fix)
+    return HealthCheck("nvcc", "missing", "nvcc was not found", fix)
 
 
-def _cupy() -> Check:
+def _cupy() -> HealthCheck:
     wheels = [f"{name} {version}" for name, version in toolkit.cupy_wheels().items()]
     if len(wheels) > 1:
         fix = "uninstall them all, then install one (docs/install.md)"
-        return Check("cupy", "broken", f"{' and '.join(wheels)} overwrite each other", fix)
+        return HealthCheck("cupy", "broken", f"{' and '.join(wheels)} overwrite each other", fix)
     if wheels:
-        return Check("cupy", "ok", wheels[0])
-    return Check("cupy", "missing", "runner=cuda needs CuPy, which is not installed", toolkit.INSTALL_HINT)
+        return HealthCheck("cupy", "ok", wheels[0])
+    return HealthCheck(
+        "cupy", "missing", "runner=cuda needs CuPy, which is not installed", toolkit.INSTALL_HINT
+    )
 
 
-def _cupti() -> Check:
+def _cupti() -> HealthCheck:
     major = toolkit.cuda_major()
     if major and (library := toolkit.cupti_library(major)):
-        return Check("cupti", "ok", str(library))
-    return Check("cupti", "missing", "CUPTI was not found, so only events can time", toolkit.INSTALL_HINT)
+        return HealthCheck("cupti", "ok", str(library))
+    return HealthCheck(
+        "cupti", "missing", "CUPTI was not found, so only events can time", toolkit.INSTALL_HINT
+    )
 
 
-def _counters(ncu: Ncu | None, gpus: list[PresentGpu]) -> Check:
+def _counters(ncu: Ncu | None, gpus: list[PresentGpu]) -> HealthCheck:
     if not (ncu and gpus):
-        return Check("counters", "unknown", f"not checked without {'a GPU' if ncu else 'ncu'}")
+        return HealthCheck("counters", "unknown", f"not checked without {'a GPU' if ncu else 'ncu'}")
     try:
         ncu.probe(target.probe_command(gpus[0].index), NcuSettings(), target.environment())
     except NcuError as error:
-        return Check("counters", "missing", error.cause, f"{error.fix}. Timing works without counters")
-    return Check("counters", "ok", "ncu can read them")
+        return HealthCheck("counters", "missing", error.cause, f"{error.fix}. Timing works without counters")
+    return HealthCheck("counters", "ok", "ncu can read them")
 
 
-def _report_reader() -> Check:
+def _report_reader() -> HealthCheck:
     try:
-        return Check("ncu-report", "ok", f"{metadata.version('ncu-report')}, reads .ncu-rep files")
+        return HealthCheck("ncu-report", "ok", f"{metadata.version('ncu-report')}, reads .ncu-rep files")
     except metadata.PackageNotFoundError:
         fix = "pip install ncu-report, or import ncu's CSV instead"
-        return Check("ncu-report", "missing", ".ncu-rep files cannot be read", fix)
+        return HealthCheck("ncu-report", "missing", ".ncu-rep files cannot be read", fix)
 
 
-def _nsys() -> Check:
+def _nsys() -> HealthCheck:
     try:
         nsys = find_nsys()
     except AdoError as error:
         return _failed("nsys", "missing", error)
-    return Check("nsys", "ok", f"{nsys.version}, {nsys.path}")
+    return HealthCheck("nsys", "ok", f"{nsys.version}, {nsys.path}")
 
 
-def _store() -> Check:
+def _store() -> HealthCheck:
     fix = "run ado in a folder that you can write to, or point MLFLOW_TRACKING_URI at another store"
     try:
         location = locate()
         if database := location.database:
             nearest = next(path for path in (database, *database.parents) if path.exists())
             if not os.access(nearest, os.W_OK) or not (nearest == database or nearest.is_dir()):
-                return Check("store", "broken", f"{location} cannot be written", fix)
+                return HealthCheck("store", "broken", f"{location} cannot be written", fix)
         store = None if database and not database.exists() else Store(location)
         audits = len(store.groups("audit")) if store else 0
     except AdoError as error:
-        return Check("store", "broken", str(error), fix)
+        return HealthCheck("store", "broken", str(error), fix)
     if waiting := list_waiting(waiting_places(store) if store else location.outboxes()):
         detail = f"{location} lacks {len(waiting)} runs that wait for it, the first in {waiting[0]}"
-        return Check("store", "missing", detail, "`ado history` logs them, or says why it cannot")
+        return HealthCheck("store", "missing", detail, "`ado history` logs them, or says why it cannot")
     state = f"with {audits} audit{'' if audits == 1 else 's'}" if store else "which the first run creates"
-    return Check("store", "ok", f"{location}, {state}")
+    return HealthCheck("store", "ok", f"{location}, {state}")
 
 
-def _failed(name: str, status: Health, error: AdoError | str) -> Check:
+def _failed(name: str, status: Health, error: AdoError | str) -> HealthCheck:
     """ado's errors give the cause, and after a semicolon the fix."""
     cause, _, fix = str(error).partition("; ")
-    return Check(name, status, cause, fix or None)
+    return HealthCheck(name, status, cause, fix or None)

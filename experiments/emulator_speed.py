@@ -128,12 +128,12 @@ def main() -> None:
 
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"  # numba reads it on import.
     from ado.toolchain.build import build
-    from ado.toolchain.program import Request
+    from ado.toolchain.program import BuildRequest
 
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "speed.cu")
         source.write_text(SOURCE)
-        ptx = build(Request(source, "sm_80", entries=("sgemm", "add"))).ptx_path
+        ptx = build(BuildRequest(source, "sm_80", entries=("sgemm", "add"))).ptx_path
         print("Tiled 512³ SGEMM, million thread instructions a second (target: 300 with counters)")
         print(f"  counters, caches and checks {sgemm_rate(ptx) / 1e6:7.0f}")
         print(f"  without the shared checks   {sgemm_rate(ptx, check_shared=False) / 1e6:7.0f}")

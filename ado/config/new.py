@@ -145,13 +145,13 @@ def _complete_macros(
 ) -> tuple[dict[str, int], str | None]:
     from ado.toolchain.build import build
     from ado.toolchain.errors import CompileError
-    from ado.toolchain.program import Request
+    from ado.toolchain.program import BuildRequest
 
     entries = dict(map(entry_of, kernels))
     numbers = {name: value for params in entries.values() for name, value in params.items()}
     while True:
         try:
-            build(Request(source, _ARCH, tuple(entries), macros | numbers))
+            build(BuildRequest(source, _ARCH, tuple(entries), macros | numbers))
         except CompileError as error:
             undefined = [name for name in _UNDEFINED.findall(error.log) if name not in macros]
             if not undefined:

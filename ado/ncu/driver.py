@@ -21,7 +21,6 @@ from ado.model.settings import CacheMode, NcuSettings
 from ado.ncu.command import Selection, collecting, controlling, selecting, with_overrides
 from ado.ncu.container import GrowingReport
 from ado.ncu.failures import NO_MATCH, NO_METRIC, PROGRAM_FAILED, NcuError, explain
-from ado.ncu.locate import locate
 from ado.ncu.profiles import sequence_profile
 from ado.ncu.reading import note_settings, read_report
 from ado.ncu.report import Report
@@ -29,6 +28,7 @@ from ado.system import workers
 from ado.system.errors import InputError
 from ado.system.recording import signal_profiler, start_profiler
 from ado.system.userfile import UserFile
+from ado.toolchain.toolkit import ask_version, programs
 
 __all__ = ["TOO_LONG", "Capture", "Ncu", "NcuError", "Selection", "Session", "find_ncu"]
 
@@ -45,6 +45,9 @@ _WRITING_S = 3.0  # that a result may take to reach the report
 _OUTPUT_BYTES = 1 << 20
 _READER = ("ado.ncu.native", "ncu_report")
 _LAUNCH = "==PROF== Profiling "
+
+_INSTALL = "install Nsight Compute (in the CUDA toolkit, or conda-forge's nsight-compute), or set ncu.path"
+_VERSION = re.compile(r"^Version (\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -241,4 +244,24 @@ class Session:
 
 
 def find_ncu(path: str | None = None) -> Ncu:
-    return Ncu(*locate(path))
+    """`path` is the user's choice: the program, or its folder."""
+    if path:
+        chosen = Path(path).expanduser()
+        found = shutil.which(chosen / "ncu" if chosen.is_dir() else chosen)
+        if found is None:
+            raise NcuError(f"ncu.path names no program: {path}", "correct it or leave it unset", True)
+        return _working(Path(found).absolute())
+    # Another tool, npm-check-updates, also calls itself ncu.
+    failure = NcuError("ncu is not installed", _INSTALL, True)
+    for candidate in programs("ncu"):
+        try:
+            return _working(candidate)
+        except NcuError as error:
+            failure = error
+    raise failure
+
+
+def _working(program: Path) -> Ncu:
+    if not (found := _VERSION.search(ask_version(program))):
+        raise NcuError(f"{program} is not a working Nsight Compute", _INSTALL, True)
+    return Ncu(program, found[1])

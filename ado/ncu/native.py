@@ -14,10 +14,10 @@ from ado.ncu.report import (
     DEVICE_NAME,
     DURATION,
     Dims,
-    Entry,
     RawLaunch,
     RawMetrics,
     Report,
+    UnreadLaunch,
     gather,
     is_plausible,
 )
@@ -62,7 +62,7 @@ def read_native(path: str, options: ImportOptions) -> Report:
     return gather(_entries(ncu_report.load_report(path)), options)
 
 
-def _entries(context: Any) -> Iterator[Entry]:
+def _entries(context: Any) -> Iterator[UnreadLaunch]:
     actions = (action for stream in context for action in stream)
     for index, action in enumerate(actions):
         name = action.name(action.NameBase_DEMANGLED) or action.name()
@@ -72,7 +72,7 @@ def _entries(context: Any) -> Iterator[Entry]:
         shape = (_dims(action, "grid"), _dims(action, "block"), _arch(action))
         launch = RawLaunch(name, *shape)
         # The context owns what its actions point to, so it must outlive them.
-        yield Entry(
+        yield UnreadLaunch(
             str(index), name, shape, _value(action, DURATION), partial(_load, launch, action, context)
         )
 

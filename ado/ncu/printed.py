@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ado.ncu.labels import ACTIVE, ELAPSED, SECTORS, WAVEFRONTS, in_base_units, is_time, metric_name
-from ado.ncu.report import DEVICE_NAME, DURATION, Dims, Entry, RawLaunch, is_plausible
+from ado.ncu.report import DEVICE_NAME, DURATION, Dims, RawLaunch, UnreadLaunch, is_plausible
 from ado.system.tables import Numbers, is_number
 from ado.system.userfile import UserFile
 
@@ -109,7 +109,7 @@ class Printout:
         if not names or (others and all(_goes_on(layout.names, names) for layout in others)):
             raise self.file.error("the file is cut off inside its last launch", last.line)
 
-    def entries(self, numbers: Numbers) -> Iterator[Entry]:
+    def entries(self, numbers: Numbers) -> Iterator[UnreadLaunch]:
         budget = _CHARACTERS_TO_LEARN_FROM
         for launch in self.launches:
             numbers.learn(launch.cells)
@@ -117,7 +117,7 @@ class Printout:
                 break
         return (self._entry(launch, numbers) for launch in self.launches if launch.layout.columns)
 
-    def _entry(self, launch: Printed, numbers: Numbers) -> Entry:
+    def _entry(self, launch: Printed, numbers: Numbers) -> UnreadLaunch:
         cells, positions = launch.cells, launch.layout.positions
         durations: list[float | None] = [None]
         if DURATION in positions:
@@ -130,7 +130,7 @@ class Printout:
         shape = (launch.grid or sizes[0], launch.block or sizes[1], launch.arch)
         load = partial(_load, launch, numbers)
         extremes = tuple(filter(None, durations[1:]))
-        return Entry(launch.id, launch.name, shape, durations[0], load, launch.count, extremes)
+        return UnreadLaunch(launch.id, launch.name, shape, durations[0], load, launch.count, extremes)
 
     def _duration(self, value: float | None, unit: str, launch: Printed) -> float | None:
         if value is None:

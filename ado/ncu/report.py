@@ -55,7 +55,7 @@ class RawLaunch:
 
 
 @dataclass(slots=True)
-class Entry:
+class UnreadLaunch:
     """A launch before its thousand metrics are read, which few launches of a long report need."""
 
     id: str
@@ -89,10 +89,10 @@ class Report:
     notes: list[str] = field(default_factory=list)
 
 
-def gather(entries: Iterable[Entry], options: ImportOptions) -> Report:
+def gather(entries: Iterable[UnreadLaunch], options: ImportOptions) -> Report:
     """Group the launches, in the report's order, and read the metrics of those that will be shown."""
     wanted: dict[str, bool] = {}
-    groups: dict[object, list[Entry]] = defaultdict(list)
+    groups: dict[object, list[UnreadLaunch]] = defaultdict(list)
     for position, entry in enumerate(entries):
         if entry.name not in wanted:
             wanted[entry.name] = options.wants(entry.name)
@@ -111,7 +111,7 @@ def gather(entries: Iterable[Entry], options: ImportOptions) -> Report:
     )
 
 
-def _kernel(group: list[Entry]) -> LaunchGroup:
+def _kernel(group: list[UnreadLaunch]) -> LaunchGroup:
     timed = [(entry, entry.duration_ns) for entry in group if entry.duration_ns]
     seen = [value for entry, duration in timed for value in (duration, *entry.extremes_ns)]
     return LaunchGroup(
@@ -125,7 +125,7 @@ def _kernel(group: list[Entry]) -> LaunchGroup:
     )
 
 
-def _median(group: list[Entry]) -> Entry:
+def _median(group: list[UnreadLaunch]) -> UnreadLaunch:
     """One real launch, so that its counts and its time belong together."""
     timed = sorted((entry for entry in group if entry.duration_ns), key=lambda entry: entry.duration_ns or 0)
     return timed[(len(timed) - 1) // 2] if timed else group[0]

@@ -20,11 +20,11 @@ from ado.toolchain.entries import match_by_name, missing_entry
 from ado.toolchain.errors import CompileError, compile_error, diagnostics
 from ado.toolchain.frontend import Translation, translate
 from ado.toolchain.includes import absolute, has_computed_include, local_texts
-from ado.toolchain.program import Flags, Kernel, Program, Request, Resources, sort_flags
+from ado.toolchain.program import BuildRequest, Flags, Kernel, Program, Resources, sort_flags
 from ado.toolchain.toolkit import find_nvcc, find_toolkit
 
 
-def build(request: Request) -> Program:
+def build(request: BuildRequest) -> Program:
     """Raise `CompileError` for code that does not compile, and `InputError` for an entry that it lacks."""
     flags, texts, record = _inputs(request)
     if program := _load(record):
@@ -37,7 +37,7 @@ def build(request: Request) -> Program:
     return program
 
 
-def _inputs(request: Request) -> tuple[Flags, dict[Path, str], Path]:
+def _inputs(request: BuildRequest) -> tuple[Flags, dict[Path, str], Path]:
     flags = sort_flags(request.flags, absolute(request.source).parent)
     texts = local_texts(request.source, (*request.include_dirs, *flags.include_dirs))
     files = [(str(path), text) for path, text in texts.items()]
@@ -67,7 +67,7 @@ def _load(record: Path) -> Program | None:
     return program if program.ptx_path.exists() and program.cubin_path.exists() else None
 
 
-def _compile(request: Request, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Program:
+def _compile(request: BuildRequest, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Program:
     source = next(iter(texts))
     if source.suffix.lower() == ".ptx":
         translation = _from_ptx(source, texts[source], request.arch)
@@ -110,7 +110,7 @@ def _from_ptx(source: Path, text: str, arch: str) -> Translation:
 
 
 def _find_entries(
-    request: Request, translation: Translation, texts: Mapping[Path, str]
+    request: BuildRequest, translation: Translation, texts: Mapping[Path, str]
 ) -> dict[str, tuple[Kernel, ...]]:
     compiled = ptx.read_kernels(translation.ptx, translation.types)
     kernels = {}
@@ -125,7 +125,7 @@ def _find_entries(
 
 
 def _assemble(
-    request: Request, translation: Translation, symbols: list[str], flags: Flags, folder: Path
+    request: BuildRequest, translation: Translation, symbols: list[str], flags: Flags, folder: Path
 ) -> tuple[bytes, dict[str, Resources]]:
     tools = filter(None, [find_nvcc()]) if translation.compiler.startswith("nvcc") else nvcc.assemblers()
     # PTX for sm_90a assembles for nothing else.

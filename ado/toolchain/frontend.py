@@ -13,7 +13,7 @@ from ado.toolchain.entries import END_FILE, PROBE_FILE, probes, read_probes
 from ado.toolchain.errors import CompileError, Diagnostic, compile_error, diagnostics, quoted_line
 from ado.toolchain.includes import absolute, without_comments
 from ado.toolchain.nvrtc import IMPLICIT_HEADERS, IMPLICIT_NAME
-from ado.toolchain.program import Flags, Request
+from ado.toolchain.program import BuildRequest, Flags
 from ado.toolchain.toolkit import find_nvcc
 
 _HOST_CODE = re.compile(r"\bint\s+main\s*\(|<<<")
@@ -42,7 +42,7 @@ class Translation:
     warnings: list[str] = field(default_factory=list)
 
 
-def translate(request: Request, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Translation:
+def translate(request: BuildRequest, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Translation:
     """`texts` is the source, then its headers. `folder` is for temporary files."""
     unit = _Unit(request, texts, flags, folder)
     try:
@@ -60,7 +60,7 @@ def translate(request: Request, texts: Mapping[Path, str], flags: Flags, folder:
 class _Unit:
     """What the compiler is given: the params, the source, and a probe for each entry."""
 
-    def __init__(self, request: Request, texts: Mapping[Path, str], flags: Flags, folder: Path) -> None:
+    def __init__(self, request: BuildRequest, texts: Mapping[Path, str], flags: Flags, folder: Path) -> None:
         self.request, self.folder, self.source = request, folder, next(iter(texts))
         self.code = "\n".join(map(without_comments, texts.values()))
         self.late = _template_arguments(request.macros, request.entries, self.code)

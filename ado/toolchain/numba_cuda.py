@@ -14,7 +14,7 @@ from ado.model.expr import Value
 from ado.system.errors import InputError, unknown
 from ado.toolchain.errors import compile_error
 from ado.toolchain.frontend import Translation
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 _INSTALL = "pip install numba-cuda, or ado's extra `numba-cuda`"
 _PLACE = re.compile(r'File "([^"]+)", line (\d+)')
@@ -26,7 +26,7 @@ def version() -> str:
     return ", ".join(found)
 
 
-def translate(request: Request, text: str) -> Translation:
+def translate(request: BuildRequest, text: str) -> Translation:
     import numba
     from numba import cuda
 

@@ -31,7 +31,7 @@ _NVCC_ONLY = ("-Xcompiler=", "-ccbin=", "--expt-extended-lambda", "-extended-lam
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     source: Path  # .cu, .ptx, or .py for numba.cuda
     arch: str  # sm_80, sm_90a
     entries: tuple[str, ...]  # the kernels wanted, as C++ would name them: `scale`, `ns::k<TILE, float>`

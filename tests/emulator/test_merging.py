@@ -9,7 +9,7 @@ import pytest
 from support.emulation import launch
 
 from ado.toolchain.build import build
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 # The element type, and straight-line code on `s`.
 PATTERNS = {
@@ -46,7 +46,7 @@ def test_requests_match_the_disassembly(tmp_path):
     source = tmp_path / "patterns.cu"
     kernels = (KERNEL.format(name=name, element=kind, code=code) for name, (kind, code) in PATTERNS.items())
     source.write_text("".join(kernels))
-    program = build(Request(source, "sm_86", entries=()))
+    program = build(BuildRequest(source, "sm_86", entries=()))
     listing = subprocess.check_output([tool, "-c", program.cubin_path], text=True)
     for name in PATTERNS:
         sass = listing.split(f"\n.text.{name}:")[1].split("//-----")[0]

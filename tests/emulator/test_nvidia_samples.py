@@ -6,7 +6,7 @@ from support.emulation import launch
 
 from ado.emulator import L2Cache
 from ado.toolchain.build import build
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 ncu_report = pytest.importorskip("ncu_report")
 
@@ -51,7 +51,7 @@ def test_counters_are_within_a_thousandth_of_the_report(nsight, nvcc, folder, re
     action = context.range_by_idx(0).action_by_idx(0)
     measured = {name: action[name].value() for name in action.metric_names()}
     grid, block = ([measured[f"launch__{what}_dim_{axis}"] for axis in "xyz"] for what in ("grid", "block"))
-    program = build(Request(path / f"{folder}.cu", "sm_86", entries=(entry,)))
+    program = build(BuildRequest(path / f"{folder}.cu", "sm_86", entries=(entry,)))
     cache = L2Cache(measured["device__attribute_l2_cache_size"])
 
     symbol = program.kernels[entry][0].symbol

@@ -9,7 +9,7 @@ import numpy as np
 from ado import emulator
 from ado.system.cache import cache_dir, write_atomically
 from ado.toolchain.build import build
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 HEADER = ".version 8.4\n.target sm_90\n.address_size 64\n"
 
@@ -20,14 +20,14 @@ def compile_cuda(code, entry="k", arch="sm_80", flags=()):
     source = cache_dir("tests") / f"{hashlib.sha256(code.encode()).hexdigest()[:16]}.cu"
     if not source.exists():
         write_atomically(source, code.encode())
-    program = build(Request(source, arch, entries=(entry,), flags=flags))
+    program = build(BuildRequest(source, arch, entries=(entry,), flags=flags))
     return program.ptx, program.kernels[entry][0].symbol
 
 
 @cache
 def compile_file(source, arch="sm_80"):
     """The PTX of a file of extern "C" kernels."""
-    return build(Request(source, arch, entries=())).ptx
+    return build(BuildRequest(source, arch, entries=())).ptx
 
 
 def launch(ptx, symbol, grid, block, *arguments, shared=0, **options):

@@ -12,7 +12,7 @@ from ado.toolchain import frontend, nvrtc, toolkit
 from ado.toolchain.build import build
 from ado.toolchain.errors import CompileError
 from ado.toolchain.includes import local_files
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 pytest.importorskip("cuda.bindings", reason="NVRTC is installed only on Linux")
 
@@ -52,7 +52,7 @@ def request(text, *entries, name="k.cu", arch="sm_80", **more):
     path = Path(name).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Request(path, arch, entries, **more)
+    return BuildRequest(path, arch, entries, **more)
 
 
 def test_entries_are_found_as_cpp_names_them():

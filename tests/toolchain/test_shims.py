@@ -3,7 +3,7 @@ from support.jobs import lasting_source
 
 from ado.toolchain.build import build
 from ado.toolchain.nvrtc import shim_headers
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 
 pytest.importorskip("cuda.bindings", reason="NVRTC is installed only on Linux")
 
@@ -29,7 +29,7 @@ USES = {
 
 
 def compiler_of(text):
-    return build(Request(lasting_source(text), "sm_80", ("k",))).compiler
+    return build(BuildRequest(lasting_source(text), "sm_80", ("k",))).compiler
 
 
 @pytest.mark.parametrize("header", USES)

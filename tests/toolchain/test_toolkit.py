@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from ado.loop.doctor import examine
 
+from ado.doctor import examine
 from ado.system.errors import InputError
 from ado.toolchain import toolkit
 

@@ -18,7 +18,7 @@ from ado.model.job import Job
 from ado.system import workers
 from ado.system.errors import AdoError
 from ado.toolchain.build import build
-from ado.toolchain.program import Program, Request
+from ado.toolchain.program import BuildRequest, Program
 
 HARNESS_KERNELS = (
     "ado_hold", "ado_mark", "ado_watch", "ado_draw", "ado_convert", "ado_compare", "ado_checksum",
@@ -86,7 +86,7 @@ class Compiler:
 
 
 def build_harness(arch: str) -> Program:
-    return build(Request(Path(__file__).with_name("harness.cu"), arch, HARNESS_KERNELS))
+    return build(BuildRequest(Path(__file__).with_name("harness.cu"), arch, HARNESS_KERNELS))
 
 
 def files_digest(files: Iterable[Path]) -> str:

@@ -17,7 +17,7 @@ from ado.model.job import Dim3, Job, Launch
 from ado.model.profile import LaunchProfile
 from ado.system.errors import InputError, Skipped
 from ado.toolchain.build import build
-from ado.toolchain.program import Kernel, Program, Request
+from ado.toolchain.program import BuildRequest, Kernel, Program
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def prepare(job: Job, device: Device) -> list[Prepared]:
     return prepared
 
 
-def _numba_request(job: Job, launch: Launch, arch: str) -> Request:
-    return Request(
+def _numba_request(job: Job, launch: Launch, arch: str) -> BuildRequest:
+    return BuildRequest(
         launch.source,
         arch,
         (launch.entry,),
@@ -97,13 +97,15 @@ def _numba_request(job: Job, launch: Launch, arch: str) -> Request:
     )
 
 
-def _request(job: Job, source: Path, arch: str) -> Request:
+def _request(job: Job, source: Path, arch: str) -> BuildRequest:
     shapes: dict[str, Dim3 | None] = {}
     for launch in job.launches:
         if launch.source == source and shapes.setdefault(launch.entry, launch.cluster) != launch.cluster:
             raise InputError(f"every launch of {launch.entry} in {job.variant} must have the same `cluster`")
     clusters = {entry: shape for entry, shape in shapes.items() if shape}
-    return Request(source, arch, tuple(sorted(shapes)), job.params, job.flags, job.include_dirs, clusters)
+    return BuildRequest(
+        source, arch, tuple(sorted(shapes)), job.params, job.flags, job.include_dirs, clusters
+    )
 
 
 def compiler_notes(prepared: Sequence[Prepared]) -> list[str]:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ado.toolchain.build import build
-from ado.toolchain.program import Request
+from ado.toolchain.program import BuildRequest
 from cupy import _libraries, _machine, cuda
 
 _libraries.install()
@@ -56,7 +56,7 @@ class RawKernel:
         source = Path(tempfile.gettempdir(), f"ado-raw-kernel-{os.getpid()}.cu")
         source.write_text(code)
         module = cuda.Module()
-        module.load_file(str(build(Request(source, "sm_80", (name,))).cubin_path))
+        module.load_file(str(build(BuildRequest(source, "sm_80", (name,))).cubin_path))
         self.kernel = module.get_function(name)
         source.unlink()
 
