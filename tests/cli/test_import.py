@@ -6,6 +6,8 @@ from support.cli import ado
 from support.ncu_reports import as_csv, launch, long_rows, sample, wide_rows, write
 from support.store import read, tags
 
+from ado.tracking.publisher import Publisher
+
 MANY = [launch("small", duration="1"), launch("big", duration="50"), launch("big", grid=8, duration="9")] * 2
 
 
@@ -98,3 +100,27 @@ def test_a_counter_that_moved_while_time_did_not(nsight):
     expectation = result["expectation"]
     assert (result["verdict"], expectation["finding"]) == ("same", "uncoalesced")
     assert (expectation["counter_moved"], expectation["time_moved"]) == (True, False)
+
+
+def test_repeating_an_interrupted_import_adds_only_the_rest(monkeypatch):
+    files = [report(f"v{time}.csv", [launch("k", duration=str(time))]) for time in (9, 5, 2)]
+    real = Publisher.save
+
+    def interrupted(publisher, record, *rest, **more):
+        if record.variant == "v2":
+            raise KeyboardInterrupt
+        real(publisher, record, *rest, **more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "save", interrupted)
+        assert ado("import", *files, "--audit", "a").status == 130
+    runs = ado("import", *files, "--audit", "a", "--json").runs
+    assert [(run["variant"], run["iteration"]) for run in runs] == [("v9", 0), ("v5", 1), ("v2", 2)]
+    assert ado("import", *files, "--audit", "a", "--json").runs == ado("history", "a", "--json").runs == runs
+
+
+def test_a_kernel_whose_name_is_a_formula_stays_text():
+    launches = [launch("=big()", duration="50"), launch("=1+1", duration="1")]
+    (run,) = ado("import", report("app.csv", launches), "--top", "1", "--json").runs
+    assert artifact(run, "ncu/others.csv")[1][1] == "'=1+1"
+    assert artifact(run, "ncu/launches.csv")[1][1].startswith("'=big")

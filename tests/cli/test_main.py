@@ -1,8 +1,11 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.cli import ado
+from support.toy import QUICK, write_toy
 
 from ado.cli.main import COMMANDS
 
@@ -31,3 +34,37 @@ def test_bad_usage():
 
 def test_cfg_prints_the_composed_config():
     assert "samples: 7" in ado("run", "kernel=gemm", "--cfg", "timing.samples=7").out
+
+
+def test_an_audit_whose_name_starts_with_a_dash():
+    ado("audit", *write_toy(), *QUICK, "timing.rounds=0", "audit=-x")
+    assert len(ado("history", "--json", "--", "-x").runs) == 2
+    assert (
+        ado("compare", "--rounds", "0", "--", "-x:0", "-x:1").status == ado("report", "--", "-x").status == 0
+    )
+    assert "ado export -- -x" in Path("x.html").read_text()
+    for command in ("history", "export"):
+        assert "put `--` before" in ado(command, "-x").refusal
+    assert "unexpected 'b'" in ado("history", "--", "a", "b").refusal
+
+
+def test_names_that_are_not_utf_8(monkeypatch):
+    name = os.fsdecode(b"caf\xe9")
+    Path(name).mkdir()
+    monkeypatch.chdir(name)
+    result = ado("run", "-m", *write_toy(name), *QUICK, f"audit={name}", f"note={name}", "--json")
+    assert (result.status, "kept in" in result.err) == (0, False), result.err
+    assert ado("history", name, "--json").runs == result.runs
+    assert result.runs[0]["hypothesis"] == "caf\N{REPLACEMENT CHARACTER}"
+    assert ado("export", name, "-o", f"{name}.zip").status == ado("import", f"{name}.zip").status == 0
+    assert ado("reproduce", name, "--json").runs[0]["status"] == "ok"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["history"], ["history", "--json"]])
+def test_a_full_stdout_gets_one_line(arguments):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "ado", *arguments], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (2, 1, True)

@@ -1,9 +1,11 @@
+from itertools import islice
 from pathlib import Path
 
 import pytest
 from support.cli import ado
 from support.toy import write_toy
 
+import ado as api
 from ado.config.compose import Composer
 from ado.config.points import Options
 from ado.config.request import Request
@@ -165,3 +167,60 @@ def test_a_misplaced_config_is_pointed_out(path, folders, fix):
     Path(path).touch()
     with pytest.raises(InputError, match=f"unknown kernel 'blur'; {fix}"):
         Request(["kernel=blur"], folders)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "told"),
+    [
+        (["size.n=range(1,1000000000)"], "999,999,999 points, over the limit of 100,000"),
+        (["size.n=shuffle(range(1,1000000000))"], "over the limit"),
+        (["size.n=range(1,2,0.0)"], "over the limit"),
+        (["size.n=range(1,301)", "seed=range(0,300)", "variant=all"], "180,000 points"),
+        (["size.n=range(5,1)"], "holds no value"),
+        (["size.n=interval(1,2)"], "needs hydra/sweeper=tune"),
+        (["size.n=" + "[" * 5000 + "]" * 5000], "deeper than the limit of 20"),
+        (["size.n=" + "${" * 50 + "a" + "}" * 50], "deeper than the limit of 20"),
+        ([f"size.n={','.join(map(str, range(1, 99)))},1e13"], "TB of host memory"),
+    ],
+)
+def test_a_sweep_past_the_limits_is_refused_before_it_runs(overrides, told):
+    assert told in ado("run", "-m", *write_toy(), "runner=cpu", *overrides).refusal
+    assert not Path("mlruns").exists()
+
+
+def test_a_huge_range_from_python_is_refused_too():
+    write_toy()
+    with pytest.raises(api.AdoError, match="over the limit"):
+        api.run(config_dir="mine", kernel="toy", runner="cpu", size={"n": range(1, 10**9)})
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("a: " + "[" * 30 + "]" * 30, "deeper than the limit"),
+        ("a: " + "[" * 5000 + "]" * 5000, "deeper than the limit"),
+        ("a: &a [*a]", "deeper than the limit"),
+        (
+            "\n".join(["a0: &a0 [1]", *(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]" for n in range(12))]),
+            "50,000 values",
+        ),
+    ],
+    ids=["deep", "very deep", "circular", "aliases"],
+)
+def test_a_config_past_the_limits_is_refused(text, told):
+    choose = write_toy()
+    edit("flops: n", f"flops: n\n{text}")
+    assert told in ado("run", *choose, "runner=cpu").refusal
+
+
+def test_points_are_composed_as_they_are_needed(monkeypatch):
+    write_toy()
+    request = Request(
+        ["kernel=toy", "runner=cpu", "size.n=range(1,101)", "timing.samples=range(1,101)"], ["mine"], True
+    )
+    composed, point = [], Composer.point
+    monkeypatch.setattr(Composer, "point", lambda *given: composed.append(given) or point(*given))
+    grid = request.grid(request.overrides)
+    assert (grid.size, len(composed)) == (10_000, 49)
+    later = next(islice(grid.points, 102, None))
+    assert (later.job.size["n"], later.settings.timing.samples, len(composed)) == (2, 3, 104)

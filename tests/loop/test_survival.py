@@ -1,20 +1,17 @@
 """Kills, full disks and dead servers, injected for real where that is possible."""
 
-import errno
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 from support.cli import ado
-from support.toy import CODE, QUICK, artifact, mlflow_runs, variant, write_toy
+from support.toy import CODE, QUICK, artifact, full_disk, mlflow_runs, variant, write_toy
 
-from ado.results import folder
 from ado.tracking import database
 
 
@@ -65,24 +62,10 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes(how):
     assert runs[0]["run_id"] == before["one"].info.run_id
     after = mlflow_runs()
     assert len(after) == 5
+    assert after[before[None].info.run_id].data.tags["ado.status"] == "ok"
     assert {after[run["run_id"]].data.tags["mlflow.parentRunId"] for run in runs} == {
         before[None].info.run_id
     }
-
-
-@contextmanager
-def full_disk(monkeypatch):
-    """The one that holds mlruns/, with the runs that wait there."""
-    write = folder.write_atomically
-
-    def refuse(path, content):
-        if "mlruns" in path.parts:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, content)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(folder, "write_atomically", refuse)
-        yield
 
 
 def test_a_full_disk_loses_no_measurement(monkeypatch):

@@ -1,6 +1,7 @@
 """What ado 0.1 stored must open whole in every later release. Never write these files again: add a folder.
 
 They hold two audits of `support.workspace`'s kernel: `twice` on the emulator, and `timed` on a CPU.
+waiting.tar.xz is another store, for which a sweep and a run that was already open still wait.
 """
 
 import tarfile
@@ -8,22 +9,26 @@ from pathlib import Path
 
 import pytest
 from support.cli import ado
+from support.toy import artifact, mlflow_runs
 
 STORED = Path(__file__).with_name("format-1")
 
 
-@pytest.fixture(params=["store", "archive"])
+@pytest.fixture(params=["store", "archive", "merged"])
 def twice(request):
     if request.param == "store":
         unpack_store()
+    elif request.param == "merged":
+        unpack_store(folder="other")
+        assert ado("import", "other/mlruns").status == 0
     else:
         assert ado("import", STORED / "twice.ado.zip").status == 0
     return ado("history", "twice", "--json").runs
 
 
-def unpack_store():
-    with tarfile.open(STORED / "mlruns.tar.xz") as archive:
-        archive.extractall(filter="data")
+def unpack_store(name="mlruns", folder="."):
+    with tarfile.open(STORED / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
 
 
 def test_an_audit_opens_with_its_links_numbers_and_files(twice):
@@ -56,3 +61,20 @@ def test_timed_runs_keep_their_samples():
     verdict = ado("compare", "timed:0", "timed:1", "--rounds", "0", "--json").json
     assert verdict["verdict"] == "faster"
     assert verdict["interval"][0] < 3.612 < verdict["interval"][1]
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_waiting_runs_move_with_their_store(merged):
+    unpack_store("waiting", "other" if merged else ".")
+    for _ in range(2 * merged):
+        assert ado("import", "other/mlruns").status == 0
+    first, winner = ado("history", "timed", "--json").runs
+    assert (winner["decision"], winner["baseline_run_id"]) == ("kept", first["run_id"])
+    assert artifact(winner["run_id"], "source.diff").exists()
+    logged = mlflow_runs()
+    assert [run.info.status for run in logged.values()] == ["FINISHED"] * 6
+    by_time = {run.data.metrics.get("time.p50_us"): run for run in logged.values()}
+    (sweep,) = {by_time[time].data.tags["mlflow.parentRunId"] for time in (1131.075, 4143.494)}
+    assert logged[sweep].data.tags["ado.kind"] == "sweep"
+    assert merged or by_time[2181.12].info.run_id == "c3929bb5a8e04bf1bcf722970af4a1aa"
+    assert not list(Path().glob("mlruns/pending/*/*.json"))

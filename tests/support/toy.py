@@ -1,5 +1,7 @@
 """A small kernel in plain Python, with a variant for each way of going wrong."""
 
+import errno
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -77,3 +79,20 @@ def mlflow_runs():
 
 def artifact(run_id, path):
     return Path("mlruns/artifacts/ado", run_id, "artifacts", path)
+
+
+@contextmanager
+def full_disk(monkeypatch):
+    """The one that holds mlruns/, with the runs that wait there."""
+    from ado.results import folder
+
+    write = folder.write_atomically
+
+    def refuse(path, content):
+        if "mlruns" in path.parts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "write_atomically", refuse)
+        yield

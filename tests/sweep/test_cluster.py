@@ -82,6 +82,20 @@ def test_the_everyday_commands_on_a_server(server, monkeypatch):
     assert not Path("mlruns").exists()
 
 
+def test_a_laptops_store_is_merged_into_the_server_and_deletion_shows(server, address, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "sqlite:///laptop/mlflow.db")
+        ado("run", *EMULATED, "audit=a")
+        ado("run", "-m", *EMULATED, "variant=rows", "params.PAD=0,1", "audit=a")
+    first, winner, _ = runs = ado("import", "laptop", "--json").runs
+    assert (ado("import", "laptop", "--json").runs, statuses()) == (runs, ["FINISHED"] * 5)
+    note = tags(tags(winner["run_id"])["mlflow.parentRunId"])["mlflow.note.content"]
+    assert store().links.run(winner["run_id"]) in note
+    store().client.mlflow.delete_run(winner["run_id"])
+    assert ado("history", "--json").json["audits"][0]["best_run_id"] == first["run_id"]
+    assert ado("run", *EMULATED, "audit=a", "--json").runs[0]["iteration"] == 2
+
+
 def test_a_sweep_on_slurm_logs_under_one_parent(cluster):
     result = ado(*SLURM, *EMULATED, "variant=rows", "params.WRONG=1,0", "audit=tuned", "note=a, b", "--json")
     assert [(run["status"], run["iteration"]) for run in result.runs] == [("wrong", None), ("ok", 0)], (
