@@ -34,6 +34,9 @@ _TAKE_A_PROGRAM = ("profile", "offload")  # after `--`; for the others, that onl
 
 
 class Parser(argparse.ArgumentParser):
+    def print_help(self, file: Any = None) -> None:
+        print(self.format_help(), end="", flush=True)  # argparse would hide a failure to write
+
     def error(self, message: str) -> NoReturn:
         message += "; put `--` before a name that starts with -" * ("arguments are required" in message)
         raise InputError(f"{message} (see `{self.prog} --help`)")

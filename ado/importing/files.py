@@ -41,6 +41,7 @@ def import_files(
 ) -> list[RunRecord]:
     """Log the files' runs, as iterations if an audit is named. A bad file among them means no run at all."""
     audit, note = storable(audit), storable(note)
+    paths = [Path(path, "mlruns") if is_store(Path(path, "mlruns")) else path for path in paths]
     if any(is_archive(path) or is_store(path) for path in paths):
         from ado.importing.stores import import_stores
 
@@ -56,7 +57,7 @@ def import_files(
     with closing(Publisher()) as publisher, publisher.group(group) if group else nullcontext():
         there = join_audit(publisher, audit, [run.record for run in found], force) if audit else []
         for run in found[len(there) :]:
-            run.record.parent_id = group.id if group else None
+            run.record.parent_id = group.uid if group else None
             publisher.save(run.record, run.files, plots=bool(audit) or id(run) in plotted)
     return there + [run.record for run in found[len(there) :]]
 

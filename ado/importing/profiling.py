@@ -153,6 +153,6 @@ def _conclude(
             log.warning("%s; the run is logged outside the audit", error)
         publisher.save(record, timeline.files)
         for run in children:
-            run.record.parent_id = record.id
+            run.record.parent_id = record.uid
             publisher.save(run.record, run.files)
     return Profiled(record, [run.record for run in children], actions)

@@ -1,6 +1,7 @@
 """Merge exported audits and other stores into this one. Nothing in them is executed or changed."""
 
 import logging
+import os
 import re
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ado.importing.files import is_store
@@ -111,10 +113,8 @@ def _audit_for(store: Store, theirs: AuditRecord, name: str | None) -> Group:
             raise InputError(
                 f"audit {name} exists, and is another one than the archive's; choose another name"
             )
-        name = name or theirs.name.replace("\0", " ")
-        started = min((run.started for run in theirs.runs), default=0) if theirs.run_id else 0
-        ours = Group(kind="audit", name=name, uid=theirs.uid, command=theirs.command)
-        ours.started = started or ours.started
+        ours = Group(kind="audit", name=name or theirs.name, uid=theirs.uid, command=theirs.command)
+        ours.started = min((run.started for run in theirs.runs), default=ours.started)
         copy(store, RunFolder(ours), is_new=True)
     store.ids[theirs.run_id] = ours.run_id
     return ours
@@ -124,14 +124,11 @@ def _audit_for(store: Store, theirs: AuditRecord, name: str | None) -> Group:
 def _read_store(path: Path) -> Iterator[list[_Source]]:
     """From a copy, since opening a store changes it. The runs that wait for it are published there first."""
     with tempfile.TemporaryDirectory(prefix="ado-import-") as folder:
-        for file in path.rglob("*"):
+        for file in chain(*map(path.glob, ("mlflow.db*", "pending/**/*", "artifacts/**/*"))):
             if file.is_file() and not file.is_symlink() and file.name != ".lock":
-                (target := Path(folder, relative := file.relative_to(path))).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
-                target.symlink_to(file.absolute()) if relative.parts[0] == "artifacts" else shutil.copyfile(
-                    file, target
-                )
+                target = Path(folder, relative := file.relative_to(path))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                (os.symlink if relative.parts[0] == "artifacts" else shutil.copyfile)(file.absolute(), target)
         database = Path(folder, "mlflow.db").resolve()
         try:
             names = Store(sqlite_location(database)).client.experiments()

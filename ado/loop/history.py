@@ -26,13 +26,14 @@ def list_audits() -> list[dict[str, Any]]:
     if is_absent(locate()):
         return []
     store, listed = existing_store(), []
-    deleted = [
-        run.data.tags[AUDIT_ID] for run in store.client.search(f"tags.`{AUDIT_ID}` != ''", view=DELETED)
-    ]
+    deleted = [run.data.tags for run in store.client.search("tags.`ado.iteration` != ''", view=DELETED)]
     for run in store.client.search(tagged(KIND, "audit")):
         group = group_of(run)
         told = {name.removeprefix("ado."): value for name, value in run.data.tags.items()}
-        if int(told.get("deleted", 0)) != deleted.count(group.run_id):
+        gone = sorted(int(tags["ado.iteration"]) for tags in deleted if tags.get(AUDIT_ID) == group.run_id)
+        # `mlflow gc` leaves no trace of a deleted run.
+        is_purged = told.get("best_run_id") and not store.with_id(told["best_run_id"])
+        if is_purged or told.get("deleted", "[]") != str(gone):
             told |= summary(audit := store.members(group))
             with suppress(StoreError):
                 describe_audit(store, audit)

@@ -91,7 +91,7 @@ def reproduce(reference: str, inputs: Sequence[Path] = ()) -> list[Reproduction]
         with session.publisher.group(parent) if audit else nullcontext():
             for result, point in plans:
                 if point:
-                    _repeat(session, result, point, parent.id if audit else None, results)
+                    _repeat(session, result, point, parent.uid if audit else None, results)
     return results
 
 

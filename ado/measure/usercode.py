@@ -95,7 +95,7 @@ def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
 def _load_module(function: Function) -> ModuleType:
     path = function.path
     # Kernels share file names, so the path is part of the name. numba's cache needs that to be stable.
-    name = f"{_PREFIX}{hashlib.sha256(str(path).encode()).hexdigest()[:12]}_{path.stem}"
+    name = f"{_PREFIX}{hashlib.sha256(bytes(path)).hexdigest()[:12]}_{path.stem}"
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)

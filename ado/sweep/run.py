@@ -22,13 +22,13 @@ from ado.tracking.publish import RANKING
 
 
 @dataclass
-class Outcome:
+class Finished:
     runs: list[RunRecord]
     is_sweep: bool = False
     plot: str | None = None  # where the sweep's plot is stored
 
 
-def run(request: Request) -> Outcome:
+def run(request: Request) -> Finished:
     name = request.options.audit
     with Session(Runners(request.config_dirs)) as session:
         grid, audit = None, None
@@ -47,14 +47,13 @@ def run(request: Request) -> Outcome:
                 chain.require_same_setting(audit, session.prepare(grid.probes[0]).record)
         if request.multirun or grid.size > 1:
             return _sweep(session, request, grid, defaults)
-        return Outcome([_single(session, grid.probes[0], audit)])
+        return Finished([_single(session, grid.probes[0], audit)])
 
 
 def _plan(session: Session, request: Request, defaults: list[str]) -> Grid:
     is_search = request.sweeper == "optuna"
-    grid = request.grid(
-        search.probes(request, defaults) if is_search else [*defaults, *request.sweep_overrides]
-    )
+    overrides = search.probes(request, defaults) if is_search else [*defaults, *request.sweep_overrides]
+    grid = request.grid(overrides)
     # A login node is not the machine that will run them.
     if request.launcher != "slurm":
         session.runners.admit(grid.probes)
@@ -107,7 +106,7 @@ def _single(session: Session, point: Point, audit: AuditRecord | None) -> RunRec
     return result.record
 
 
-def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) -> Outcome:
+def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) -> Finished:
     runs: list[RunRecord] = []
     winners: dict[str, Result] = {}  # the fastest of each size, where something is still to be done with it
     with session.publisher.group(group := _group(session, request)) as folder, ExitStack() as stack:
@@ -115,11 +114,8 @@ def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) 
         executor: Here | Launcher = Here(session, group, 0 if is_search else grid.size)
         if request.launcher != "basic":
             executor = Launcher(session, request, folder, grid.probes, stack)
-        for result in (
-            search.minimize(request, defaults, executor.measure)
-            if is_search
-            else executor.measure(grid.points)
-        ):
+        measure = executor.measure
+        for result in search.minimize(request, defaults, measure) if is_search else measure(grid.points):
             runs.append(record := result.record)
             # A yardstick is nobody's own work, so it does not win.
             if tables.time_of(record) and not record.yardstick and (group.audit or _awaits_counters(result)):
@@ -141,8 +137,8 @@ def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) 
         _summarize(request, runs, folder)
     with suppress(StoreError):
         if "sweep.png" in folder.files:
-            return Outcome(runs, True, session.publisher.store().address(group.run_id, "sweep.png"))
-    return Outcome(runs, is_sweep=True)
+            return Finished(runs, True, session.publisher.store().address(group.run_id, "sweep.png"))
+    return Finished(runs, is_sweep=True)
 
 
 def _awaits_counters(result: Result) -> bool:
@@ -158,9 +154,8 @@ def _group(session: Session, request: Request) -> Group:
     key = digest(json.dumps([sorted(swept), list(map(str, request.config_dirs))]))
     group = Group(kind="sweep", name=f"sweep {' '.join(typed)}", key=key, command=request.command("run"))
     with suppress(StoreError):
-        group = [*(session.publisher.store().groups("sweep", key) if request.options.resume else ()), group][
-            0
-        ]
+        if request.options.resume:
+            group = next(iter(session.publisher.store().groups("sweep", key)), group)
     group.audit = request.options.audit
     return group
 
@@ -187,7 +182,7 @@ class Here:
 
     def measure(self, points: Iterable[Point]) -> Iterator[Result]:
         for number, point in enumerate(self.session.runners.ahead_of(points), start=1):
-            result = self.session.prepare(point, self.group.id)
+            result = self.session.prepare(point, self.group.uid)
             yield self.session.execute(result, f"[{number}/{self.size}]" * bool(self.size))
 
     def inspect(self, winners: Sequence[Result]) -> None:

@@ -3,6 +3,7 @@
 MLflow takes seconds to import, so that waits until a store is opened: a typo is answered at once.
 """
 
+import logging
 import re
 import tempfile
 import time
@@ -29,35 +30,22 @@ class Client:
     def __init__(self, location: Location) -> None:
         from mlflow import MlflowClient
 
+        # It prints a traceback before it raises the same error.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         self.location = location
-        with self.guard():
+        with guard(self.location):
             if location.database:
                 database.prepare(location.database)
             self.mlflow = MlflowClient(location.uri)
             self.experiment = self._experiment()
         self.experiment_id = str(self.experiment.experiment_id)
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        try:
-            yield
-        except AdoError:
-            raise
-        # Each database driver and artifact store has errors of its own, and MLflow passes them on.
-        except Exception as error:
-            cause = " ".join(str(error).split()) or type(error).__name__
-            if re.search("Max retries exceeded|timeout exception|timed out", cause):
-                cause = "the server does not answer"
-            elif "out-of-date database schema" in cause:
-                cause = "another version of MLflow wrote it; if an older one, run `mlflow db upgrade`"
-            raise StoreError(f"cannot use the store at {self.location}: {cause[:300]}") from error
-
     def create(self, tags: Mapping[str, str], started: float) -> Run:
-        with self.guard():
+        with guard(self.location):
             return self.mlflow.create_run(self.experiment_id, int(1e3 * started), _cut(tags))
 
     def get(self, run_id: str) -> Run:
-        with self.guard():
+        with guard(self.location):
             return self.mlflow.get_run(run_id)
 
     def find(self, run_id: str) -> list[Run]:
@@ -78,7 +66,7 @@ class Client:
         now, had = int(1e3 * time.time()), run.data
         metrics = {_key(name): value for name, value in metrics.items()}
         params = {_key(name): value for name, value in _cut(params).items()}
-        with self.guard():
+        with guard(self.location):
             self.mlflow.log_batch(
                 run.info.run_id,
                 [Metric(name, value, now, 0) for name, value in metrics.items() - had.metrics.items()],
@@ -87,14 +75,14 @@ class Client:
             )
 
     def set_status(self, run_id: str, status: str) -> None:
-        with self.guard():
+        with guard(self.location):
             (self.mlflow.update_run if status == "RUNNING" else self.mlflow.set_terminated)(run_id, status)
 
     def search(self, *conditions: str, limit: int | None = None, view: int = ACTIVE) -> list[Run]:
         """Newest first. Conditions hold only ado's own words and hashes, never users' text."""
         runs: list[Run] = []
         token = None
-        with self.guard():
+        with guard(self.location):
             while True:
                 page = self.mlflow.search_runs(
                     [self.experiment_id],
@@ -108,7 +96,7 @@ class Client:
                     return runs
 
     def write(self, run: Run, files: Files) -> None:
-        with self.guard():
+        with guard(self.location):
             if folder := local_folder(run):
                 write_files(folder, files)
             elif files:
@@ -118,7 +106,7 @@ class Client:
 
     def read(self, run: Run, path: str) -> bytes | None:
         """None where the run has no such artifact."""
-        with self.guard():
+        with guard(self.location):
             if folder := local_folder(run):
                 return file.read_bytes() if (file := inside(folder, path)).is_file() else None
             with tempfile.TemporaryDirectory() as staging:
@@ -130,13 +118,13 @@ class Client:
 
     def experiments(self) -> list[str]:
         """Those whose artifacts lie beside the database."""
-        with self.guard():
+        with guard(self.location):
             return [
                 found.name for found in self.mlflow.search_experiments() if database.BESIDE_TAG in found.tags
             ]
 
     def save_view(self, name: str, view: str) -> None:
-        with self.guard():
+        with guard(self.location):
             self.mlflow.set_experiment_tag(self.experiment_id, f"mlflow.sharedViewState.{name}", view)
 
     def former_locations(self) -> list[Location]:
@@ -168,6 +156,22 @@ class Client:
                 f"the experiment '{name}' was deleted; restore it, or set MLFLOW_EXPERIMENT_NAME"
             )
         return found
+
+
+@contextmanager
+def guard(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except AdoError:
+        raise
+    # Each database driver and artifact store has errors of its own, and MLflow passes them on.
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        if re.search("Max retries exceeded|timeout exception|timed out", cause):
+            cause = "the server does not answer"
+        elif "out-of-date database schema" in cause:
+            cause = "another version of MLflow wrote it; if an older one, run `mlflow db upgrade`"
+        raise StoreError(f"cannot use the store at {location}: {cause[:300].rstrip('.')}") from error
 
 
 def local_folder(run: Run) -> Path | None:

@@ -4,9 +4,12 @@ import getpass
 import logging
 import os
 import re
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import TypeGuard
+
+from yaml import YAMLError
 
 from ado.model.record import RUN_LINKS, AuditRecord, Group, RunRecord
 from ado.report import notes, tables
@@ -52,8 +55,8 @@ def publish(store: Store, folder: RunFolder, is_new: bool = False, plots: bool =
             store.client.write(run, _relinked(store, folder))
             if audit and isinstance(entry, RunRecord) and all(r.run_id != entry.run_id for r in audit.runs):
                 chain.append(audit, entry)
-            drawn = _pictures(store, run, entry, audit) if plots and isinstance(entry, RunRecord) else {}
-            _finish(store, run, entry, drawn)
+            is_drawn = plots and isinstance(entry, RunRecord)
+            _finish(store, run, entry, _drawn(_pictures, store, run, entry, audit) if is_drawn else {})
         if audit:
             describe_audit(store, audit)
     return bool(run)
@@ -74,7 +77,7 @@ def describe_audit(store: Store, audit: AuditRecord) -> None:
     """Bring the audit's parent run up to date: it is what `ado history` lists and the UI opens."""
     from ado.report.roofline import audit_png
 
-    files = {"roofline.png": picture} if (picture := audit_png(audit)) else {}
+    files = _drawn(lambda: {"roofline.png": audit_png(audit)})
     run = store.client.get(audit.run_id)
     store.client.write(run, files)
     tags = {f"ado.{name}": str(value) for name, value in summary(audit).items()}
@@ -86,7 +89,9 @@ def summary(audit: AuditRecord) -> dict[str, object]:
     return {
         **{name: getattr(first, name, "") for name in ("kernel", "runner", "device")},
         "iterations": len(audit.iterations),
-        "deleted": sum(not gap.damage for gap in audit.gaps),
+        "deleted": sorted(
+            gap.iteration for gap in audit.gaps if gap.iteration is not None and not gap.damage
+        ),
         "stop_reason": audit.stop_reason or "",
         "best": best.label if best else "",
         "best_run_id": best.run_id if best else "",
@@ -182,7 +187,18 @@ def _relinked(store: Store, folder: RunFolder) -> Files:
     return folder.files | {RANKING: text.encode()}
 
 
-def _pictures(store: Store, run: Run, record: RunRecord, audit: AuditRecord | None) -> dict[str, bytes]:
+def _drawn(draw: Callable[..., Mapping[str, bytes | None]], *arguments: object) -> dict[str, bytes]:
+    """A run that cannot be drawn would otherwise wait for ever."""
+    try:
+        return {name: content for name, content in draw(*arguments).items() if content}
+    except (ValueError, LookupError, ArithmeticError, TypeError, YAMLError) as error:
+        log.warning("a run is logged without its pictures: %r", error)
+        return {}
+
+
+def _pictures(
+    store: Store, run: Run, record: RunRecord, audit: AuditRecord | None
+) -> dict[str, bytes | None]:
     from ado.report.changes import change_files
     from ado.report.roofline import roofline_png
 
@@ -199,7 +215,7 @@ def _pictures(store: Store, run: Run, record: RunRecord, audit: AuditRecord | No
             for stored, side in sides
         )
         files |= change_files(best, record, before, after)
-    return {name: content for name, content in files.items() if content}
+    return files
 
 
 def _tags(entry: RunRecord | Group) -> dict[str, str]:

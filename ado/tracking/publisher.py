@@ -5,7 +5,6 @@ import logging
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from ado.results import outbox
 from ado.results.folder import Files, RunFolder, digest
 from ado.system.errors import InputError, StoreError
 from ado.system.text import storable
+from ado.tracking.client import guard
 from ado.tracking.location import Location, locate
 from ado.tracking.publish import announce, publish
 from ado.tracking.store import Store
@@ -33,11 +33,12 @@ _PUBLISHED_FIELDS = (
 )  # fmt: skip
 
 
-@dataclass
+@dataclass(eq=False)
 class _Item:
     folder: RunFolder
     path: Path | None  # where it lies, if any disk had room
     original: RunRecord | Group  # the command's own record, which learns what publishing changes
+    is_new: bool = False  # the store cannot have it yet
     running: bool = False
     plots: bool = True
     was_due: bool = False
@@ -52,8 +53,7 @@ class Publisher:
         self._catches_up = catches_up
         self._outbox = outbox.Outbox(self.location.outboxes())
         self._running: dict[str, Path | None] = {}
-        self._untried: set[str] = set()
-        self._queue: deque[_Item | None] = deque()  # None only asks for an attempt
+        self._queue: list[_Item | None] = []  # None only asks for an attempt
         self._changed = threading.Condition()
         self._progress = time.monotonic()
         self._store: Store | None = None
@@ -62,13 +62,9 @@ class Publisher:
         self._waiting: list[_Item] = []
         self.is_done = False  # after closing: whether the store has everything
 
-    def start(self) -> None:
-        """Open the store in the background, since importing MLflow takes seconds."""
-        self._submit(None)
-
     def store(self) -> Store:
         """With all that was saved so far. Raises `StoreError` while it cannot be used."""
-        self.start()
+        self._submit(None)
         if not self.wait() or self._store is None or self._waiting:
             raise self._error or StoreError(f"the store at {self.location} does not answer")
         return self._store
@@ -110,12 +106,8 @@ class Publisher:
     def wait(self, backlog: int = 0) -> bool:
         """Until no more than `backlog` runs are in line. False if the store hangs."""
         with self._changed:
-            if not self._changed.wait_for(lambda: len(self._queue) <= backlog, 0 if self._hangs else _WORD_S):
-                log.log(
-                    logging.DEBUG if self._hangs else logging.INFO,
-                    "waiting for the store at %s",
-                    self.location,
-                )
+            if not (self._hangs or self._changed.wait_for(lambda: len(self._queue) <= backlog, _WORD_S)):
+                log.info("waiting for the store at %s", self.location)
             while len(self._queue) > backlog and not self._hangs:
                 self._changed.wait(0.2)
             return len(self._queue) <= backlog
@@ -123,7 +115,7 @@ class Publisher:
     def close(self) -> None:
         if self._waiting and self._retry_at < time.monotonic() + _REST:
             self._retry_at = 0
-            self.start()
+            self._submit(None)
         try:
             self.wait()
         except KeyboardInterrupt:
@@ -154,66 +146,60 @@ class Publisher:
         files = storable(dict(files))
         if isinstance(record, RunRecord):
             record.artifacts = record.artifacts | {name: digest(content) for name, content in files.items()}
-        self._untried |= {record.uid} if record.revision == 0 else set()
         record.revision += 1
         try:
             text = record.model_dump_json()
         except ValueError:
             vars(record).update(vars(record.model_validate(storable(record.model_dump()))))
             text = record.model_dump_json()
-        return _Item(RunFolder(record.model_validate_json(text), dict(files)), None, record)
+        return _Item(
+            RunFolder(record.model_validate_json(text), dict(files)), None, record, record.revision == 1
+        )
 
     def _submit(self, item: _Item | None) -> None:
         with self._changed:
             self._queue.append(item)
             if len(self._queue) == 1:
                 # A daemon, so that a server that hangs cannot keep the command from ending.
-                threading.Thread(target=self._work, daemon=True).start()
+                threading.Thread(target=self._work, args=[item], daemon=True).start()
 
-    def _work(self) -> None:
+    def _work(self, item: _Item | None) -> None:
         while True:
-            with self._changed:
-                if not self._queue:
-                    return
-                self._progress, item = time.monotonic(), self._queue[0]
+            self._progress = time.monotonic()
             self._waiting += [item] if item else []
-            if time.monotonic() >= self._retry_at:
+            if self._progress >= self._retry_at:
                 self._attempt()
             if item and item.path and isinstance(item.original, RunRecord) and self._waiting[-1:] == [item]:
-                cause = item.error or self._error
-                log.warning(
-                    "%s. The run is kept in %s, and the next ado command will log it", cause, item.path
-                )
+                told = "%s. The run is kept in %s, and the next ado command will log it"
+                log.warning(told, item.error or self._error, item.path)
             with self._changed:
-                if self._queue:
-                    self._queue.popleft()
+                del self._queue[:1]
                 self._changed.notify_all()
                 if not self._queue:
                     return
+                item = self._queue[0]
 
     def _attempt(self) -> None:
-        started = time.monotonic()
+        left = []
         try:
-            if self._store is None:
-                import mlflow  # noqa: F401 - its seconds are not the store's fault
+            with guard(self.location):
+                import mlflow  # noqa: F401
 
-                started = time.monotonic()
-                self._store = open_store(self.location) if self._catches_up else Store(self.location)
+                self._progress = time.monotonic()  # the import's seconds are not the store's fault
+                self._store = self._store or (open_store if self._catches_up else Store)(self.location)
+                for item, is_done in _publish_all(self._store, self._waiting):
+                    if is_done:
+                        self._progress = time.monotonic()
+                        outbox.discard(item.path)
+                        outbox.discard(None if item.running else self._running.pop(item.original.uid, None))
+                    else:
+                        left.append(item)
+                        self._error = item.error or self._error
+            self._waiting = left
         except StoreError as error:
             self._error = error
-        else:
-            left = []
-            for item, is_done in _publish_all(self._store, self._waiting, self._untried):
-                if is_done:
-                    self._progress = started = time.monotonic()
-                    outbox.discard(item.path)
-                    outbox.discard(None if item.running else self._running.pop(item.original.uid, None))
-                else:
-                    left.append(item)
-                    self._error = item.error or self._error
-            self._waiting = left
         if self._store is None or self._waiting:
-            self._retry_at = time.monotonic() + _REST * (time.monotonic() - started)
+            self._retry_at = time.monotonic() + _REST * (time.monotonic() - self._progress)
 
 
 def open_store(location: Location, keep: bool = False) -> Store:
@@ -222,7 +208,7 @@ def open_store(location: Location, keep: bool = False) -> Store:
     with outbox.abandoned(waiting_places(store, keep)) as paths:
         items = (_Item(folder, path, folder.record) for path in paths for folder in outbox.read_waiting(path))
         left, done = [], set()
-        for item, is_done in _publish_all(store, items, set()):
+        for item, is_done in _publish_all(store, items):
             if not is_done:
                 left.append(item)
             elif not keep:
@@ -268,7 +254,7 @@ def list_waiting(places: Sequence[Path]) -> list[Path]:
         return paths
 
 
-def _publish_all(store: Store, items: Iterable[_Item], untried: set[str]) -> Iterator[tuple[_Item, bool]]:
+def _publish_all(store: Store, items: Iterable[_Item]) -> Iterator[tuple[_Item, bool]]:
     """Each with whether it is done. One that fails holds back only those that link to it."""
     held: set[str | None] = set()
     spent_s = 0.0
@@ -277,26 +263,26 @@ def _publish_all(store: Store, items: Iterable[_Item], untried: set[str]) -> Ite
         links = {getattr(entry, name, None) for name in ("uid", "parent_id", "audit_id", "previous_run_id")}
         if is_done := spent_s < _FAILING_S and not links & held:
             try:
-                with store.client.guard():
-                    _publish(store, item, entry.uid in untried)
+                with guard(store.location):
+                    _publish(store, item)
             except StoreError as error:
                 is_done, item.error = False, error
                 spent_s += time.monotonic() - started
-            untried.discard(entry.uid)
+            item.is_new = False
         held |= set() if is_done else {entry.uid, entry.id}
         yield item, is_done
 
 
-def _publish(store: Store, item: _Item, is_new: bool) -> None:
+def _publish(store: Store, item: _Item) -> None:
     folder, original = item.folder, item.original
     entry = folder.record.model_copy()
     entry.run_id = entry.run_id or original.run_id
     if item.running:
-        announce(store, entry, is_new)
+        announce(store, entry, item.is_new)
         original.run_id = entry.run_id
         import ado.report.roofline  # noqa: F401 - so that matplotlib loads while the first run is measured
     else:
-        item.was_due = publish(store, RunFolder(entry, folder.files), is_new, item.plots)
+        item.was_due = publish(store, RunFolder(entry, folder.files), item.is_new, item.plots)
     for name in _PUBLISHED_FIELDS if isinstance(entry, Group) or not item.running else ():
         if getattr(entry, name, None) != getattr(folder.record, name, None):
             setattr(original, name, getattr(entry, name))

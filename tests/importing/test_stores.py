@@ -27,6 +27,7 @@ def contents(folder):
 def test_a_store_is_merged_once_with_its_audits_sweeps_links_and_waiting_runs(monkeypatch):
     copy_audited()
     swept = ado("run", "-m", *EMULATED, "variant=rows", "params.PAD=0,1", "audit=twice-1", "--json").runs
+    (best,) = (run for run in swept if run["iteration"])
     ado("reproduce", "twice-1:0")
     theirs = mlflow_runs().keys()
     with full_disk(monkeypatch):
@@ -40,7 +41,7 @@ def test_a_store_is_merged_once_with_its_audits_sweeps_links_and_waiting_runs(mo
     assert (contents("rented"), Path("trace").exists()) == (before, False)
 
     first, second, winner = ado("history", "twice-1.2", "--json").runs
-    assert (winner["previous_run_id"], winner["metrics"]) == (second["run_id"], swept[1]["metrics"])
+    assert (winner["previous_run_id"], winner["metrics"]) == (second["run_id"], best["metrics"])
     assert [run["reproduces"] for run in result.runs if run["reproduces"]] == [first["run_id"]]
     sweep = tags(winner["run_id"])["mlflow.parentRunId"]
     assert tags(tags(sweep)["mlflow.parentRunId"])["ado.name"] == "twice-1.2"
@@ -70,7 +71,7 @@ def test_a_damaged_run_is_named_and_the_rest_arrives(monkeypatch):
 
 def test_a_store_that_is_imported_into_itself_gains_nothing():
     runs = copy_audited()
-    assert (ado("import", "mlruns", "--json").runs, len(mlflow_runs())) == (runs, 3)
+    assert (ado("import", ".", "--json").runs, len(mlflow_runs())) == (runs, 3)
 
 
 @pytest.mark.parametrize(

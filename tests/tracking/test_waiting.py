@@ -24,7 +24,7 @@ def record(time=1.0, **fields):
 
 
 def waiting():
-    return sorted(Path("mlruns").glob("pending/*/*/[0-9]*"))
+    return sorted(Path("mlruns").glob("pending/*/*/[0-9]*"), key=lambda path: path.name)
 
 
 def statuses():
