@@ -21,13 +21,13 @@ COMMANDS = {
     "compare": ("compare", "give a verdict on two runs or reports"),
     "history": ("browse", "list the audits, or one audit's iterations"),
     "import": ("importing", "log ncu, nsys, PyTorch or CPU profiles, an exported audit or another store"),
-    "profile": ("profile", "run nsys on a program, then ncu on the kernels that matter"),
+    "profile": ("importing", "run nsys on a program, then ncu on the kernels that matter"),
     "offload": ("offload", "estimate whether CPU code is worth moving to a GPU"),
     "report": ("browse", "write an audit as one HTML page"),
     "reproduce": ("reproduce", "run a stored run or audit again, and say whether it held"),
     "export": ("browse", "write an audit as one archive"),
-    "new": ("new", "start a kernel of your own"),
-    "doctor": ("doctor", "show the GPU, tools and store, with a fix for what is missing"),
+    "new": ("setup", "start a kernel of your own"),
+    "doctor": ("setup", "show the GPU, tools and store, with a fix for what is missing"),
     "ui": ("browse", "open MLflow's UI on the store"),
 }
 _TAKE_A_PROGRAM = ("profile", "offload")  # after `--`; for the others, that only ends the flags

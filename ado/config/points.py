@@ -33,7 +33,7 @@ class PlotOptions(Strict):
     y: list[str] = []
 
 
-class Options(Strict):
+class CommandOptions(Strict):
     """What steers a command, as against what steers a measurement (`Settings`)."""
 
     variant: str | None = None
@@ -55,7 +55,7 @@ class Point:
     job: Job
     settings: Settings
     device: Device | None  # the user's choice, if any
-    options: Options
+    options: CommandOptions
     overrides: tuple[str, ...] = ()  # that compose its config
 
     @cached_property
@@ -99,12 +99,13 @@ class Planner:
             Point(job, settings, device if target == "cuda" else None, options, (*overrides,)) for job in jobs
         ]
 
-    def options(self, config: dict[str, Any]) -> Options:
-        known = [*Options.model_fields, *Settings.model_fields, "kernel", "device"]
+    def options(self, config: dict[str, Any]) -> CommandOptions:
+        known = [*CommandOptions.model_fields, *Settings.model_fields, "kernel", "device"]
         if extra := config.keys() - set(known):
             raise InputError(unknown("key", min(extra), known))
         return validate(
-            Options, {**{key: config[key] for key in Options.model_fields if key in config}, **self._literals}
+            CommandOptions,
+            {**{key: config[key] for key in CommandOptions.model_fields if key in config}, **self._literals},
         )
 
     def notice(self, text: str) -> None:
@@ -124,7 +125,7 @@ def restore_point(config: dict[str, Any], root: Path) -> Point:
     job = _checked(resolve(spec, config["variant"], target, config["size"], config["params"]))
     # The other runners ask the hardware.
     device = validate(Device, config["device"]) if settings.runner.name == "emulator" else None
-    return Point(job, settings, device, Options())
+    return Point(job, settings, device, CommandOptions())
 
 
 def _settings(config: dict[str, Any]) -> Settings:

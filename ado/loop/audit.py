@@ -7,8 +7,8 @@ from itertools import count
 from ado.analysis.strategy import Step, next_step
 from ado.config.points import Point
 from ado.config.request import Request
+from ado.loop.loop import Loop
 from ado.loop.runners import Runners
-from ado.loop.session import Session
 from ado.model.record import AuditRecord, Group
 from ado.report import story
 from ado.results import chain
@@ -29,10 +29,10 @@ def audit(request: Request) -> list[AuditRecord]:
         raise InputError("this study makes several audits, so audit= cannot name them")
     kernels = [[f"kernel={name}"] for name in options.audits if not request.sets("kernel")] or [[]]
     ladders = [_ladder(request.points(kernel, forced=["variant=all"]), options.variant) for kernel in kernels]
-    with Session(Runners(request.config_dirs)) as session:
+    with Loop(Runners(request.config_dirs)) as loop:
         for ladder in ladders:
-            session.runners.admit(ladder)
-        audits = [_climb(session, ladder, request.command("audit")) for ladder in ladders]
+            loop.runners.admit(ladder)
+        audits = [_climb(loop, ladder, request.command("audit")) for ladder in ladders]
     for found, group in audits:
         found.name, found.run_id = group.name, group.run_id
     return [found for found, _ in audits]
@@ -60,21 +60,21 @@ def _is_step(point: Point) -> bool:
     return point.job.skip_reason is None and not point.job.spec.variants[point.job.variant].yardstick
 
 
-def _climb(session: Session, ladder: list[Point], command: str) -> tuple[AuditRecord, Group]:
+def _climb(loop: Loop, ladder: list[Point], command: str) -> tuple[AuditRecord, Group]:
     options, steps = ladder[0].options, list(filter(_is_step, ladder))
     last = [point for point in ladder if not _is_step(point)]
-    session.runners.expect(steps + last)
+    loop.runners.expect(steps + last)
     with ExitStack() as stack:
         # Until the store has the name, or another command could take it too.
-        with host_lock(f"audit names of store {session.publisher.location.key}"):
-            group, audit = _open(session, ladder[0], command)
-            stack.enter_context(session.publisher.group(group))
-            session.publisher.wait()
+        with host_lock(f"audit names of store {loop.publisher.location.key}"):
+            group, audit = _open(loop, ladder[0], command)
+            stack.enter_context(loop.publisher.group(group))
+            loop.publisher.wait()
         log.info("audit %s", group.name)
         audit.name = group.name
         audit.others = [run for run in audit.others if run.status != "killed"]
         done = {run.content_key for run in audit.runs}
-        todo = [p for p in steps + last if not done or session.prepare(p).record.content_key not in done]
+        todo = [p for p in steps + last if not done or loop.prepare(p).record.content_key not in done]
         untried = {point.job.variant: point for point in todo if _is_step(point)}
         last = [point for point in todo if not _is_step(point)]
         while True:
@@ -86,33 +86,33 @@ def _climb(session: Session, ladder: list[Point], command: str) -> tuple[AuditRe
             if audit.iterations:
                 log.info("next, %s. %s", step.job.variant, step.reason)
             point = untried.pop(step.job.variant)
-            session.runners.expect([point, *untried.values(), *last])
-            _iterate(session, audit, point, step.reason)
-        session.runners.expect(last)
+            loop.runners.expect([point, *untried.values(), *last])
+            _iterate(loop, audit, point, step.reason)
+        loop.runners.expect(last)
         for point in last:
-            _iterate(session, audit, point, None)
+            _iterate(loop, audit, point, None)
         group.stop_reason = audit.stop_reason = step.reason
     return audit, group
 
 
-def _iterate(session: Session, audit: AuditRecord, point: Point, reason: str | None) -> None:
-    result = session.prepare(point)
+def _iterate(loop: Loop, audit: AuditRecord, point: Point, reason: str | None) -> None:
+    result = loop.prepare(point)
     run = result.record
     run.audit, run.audit_id, run.reason = audit.name, audit.run_id or audit.uid, reason
     if not point.options.force:
         chain.require_same_setting(audit, run)
-    with session.measured(result):
-        session.append(audit, result)
+    with loop.measured(result):
+        loop.append(audit, result)
     if run.comparison:
         log.info("%s %s. %s", run.variant, run.decision, story.verdict(run.comparison))
 
 
-def _open(session: Session, first: Point, command: str) -> tuple[Group, AuditRecord]:
+def _open(loop: Loop, first: Point, command: str) -> tuple[Group, AuditRecord]:
     """A new audit. With `resume=true`, the one of that name, or else the last that this command began."""
-    name, kernel, key = first.options.audit, first.job.kernel, session.publisher.location.key
+    name, kernel, key = first.options.audit, first.job.kernel, loop.publisher.location.key
     groups = None
     with suppress(StoreError):
-        groups = session.publisher.store().groups("audit")
+        groups = loop.publisher.store().groups("audit")
     taken = {group.name: group for group in groups or ()}
 
     def is_taken(name: str) -> bool:
@@ -131,5 +131,5 @@ def _open(session: Session, first: Point, command: str) -> tuple[Group, AuditRec
             "or add to it with `ado run audit=NAME`"
         )
     if name not in taken:
-        session.publisher.store()  # raises why it cannot be read
-    return taken[name].model_copy(update={"stop_reason": None}), session.audit(name)
+        loop.publisher.store()  # raises why it cannot be read
+    return taken[name].model_copy(update={"stop_reason": None}), loop.audit(name)

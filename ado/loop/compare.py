@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from ado.analysis.gate import Pair
-from ado.loop.session import Session
+from ado.loop.loop import Loop
 from ado.model.record import RunRecord
 from ado.results import baseline
 from ado.system.errors import AdoError, InputError
@@ -41,8 +41,8 @@ def compare(
         # A run that is new has nothing to be slower than, but it can be wrong.
         paired = {id(run) for _, run in matched}
         matched += [(_missing(run, before), run) for run in new if run.is_failure and id(run) not in paired]
-    with Session() as session:
-        return [Pair(first, second, session.judge(first, second, force, rounds)) for first, second in matched]
+    with Loop() as loop:
+        return [Pair(first, second, loop.judge(first, second, force, rounds)) for first, second in matched]
 
 
 def worst(pairs: Sequence[Pair]) -> Pair:

@@ -17,7 +17,7 @@ from ado.analysis import reproduction
 from ado.analysis.reproduction import Check
 from ado.config.points import Point, restore_point
 from ado.loop.history import whole
-from ado.loop.session import Session
+from ado.loop.loop import Loop
 from ado.measure.timed import TimedRunner
 from ado.model.record import Group, RunRecord
 from ado.results.folder import RECORD, digest, inside
@@ -76,22 +76,22 @@ def verify(reference: str) -> list[Reproduction]:
 def reproduce(reference: str, inputs: Sequence[Path] = ()) -> list[Reproduction]:
     """`inputs` are folders that hold input files which were too large to store."""
     audit, originals = _find(store := existing_store(), reference)
-    with tempfile.TemporaryDirectory(prefix="ado-reproduce-") as folder, Session() as session:
-        plans = [_plan(session, run, store.check(run), Path(folder, run.run_id), inputs) for run in originals]
+    with tempfile.TemporaryDirectory(prefix="ado-reproduce-") as folder, Loop() as loop:
+        plans = [_plan(loop, run, store.check(run), Path(folder, run.run_id), inputs) for run in originals]
         results = [result for result, _ in plans]
         if all(point is None for _, point in plans):
             if any(result.damage for result in results):
                 return results
             raise InputError(f"{reference} cannot be run again: {results[0].not_run}")
         log.warning("this executes the code that is stored with %s, with your rights", reference)
-        session.runners.expect([point for _, point in plans if point])
+        loop.runners.expect([point for _, point in plans if point])
         parent = Group(
             kind="reproduce", name=f"reproduce {audit}", command=shlex.join(["ado", "reproduce", reference])
         )
-        with session.publisher.group(parent) if audit else nullcontext():
+        with loop.publisher.group(parent) if audit else nullcontext():
             for result, point in plans:
                 if point:
-                    _repeat(session, result, point, parent.uid if audit else None, results)
+                    _repeat(loop, result, point, parent.uid if audit else None, results)
     return results
 
 
@@ -105,7 +105,7 @@ def _find(store: Store, reference: str) -> tuple[str | None, list[RunRecord]]:
 
 
 def _plan(
-    session: Session, original: RunRecord, checked: Checked, root: Path, inputs: Sequence[Path]
+    loop: Loop, original: RunRecord, checked: Checked, root: Path, inputs: Sequence[Path]
 ) -> tuple[Reproduction, Point | None]:
     result = Reproduction(original, checked.damage)
     try:
@@ -116,7 +116,7 @@ def _plan(
         # A GPU's index means nothing on another machine.
         same_host = original.environment.host == platform.node()
         point = _restore(checked.files, root, inputs, gpu=None if same_host else 0)
-        session.runners.admit([point])
+        loop.runners.admit([point])
     except AdoError as error:
         result.not_run = str(error)
         return result, None
@@ -159,29 +159,29 @@ def _without_code(run: RunRecord) -> str:
 
 
 def _repeat(
-    session: Session, result: Reproduction, point: Point, parent: str | None, peers: list[Reproduction]
+    loop: Loop, result: Reproduction, point: Point, parent: str | None, peers: list[Reproduction]
 ) -> None:
-    then, prepared = result.original, session.prepare(point, parent)
+    then, prepared = result.original, loop.prepare(point, parent)
     prepared.record.reproduces, prepared.record.hypothesis = then.run_id, then.hypothesis
-    with session.measured(prepared) as now:
+    with loop.measured(prepared) as now:
         checks: list[Check | None] = [reproduction.check_status(then, now)]
         if then.status == now.status == "ok":
             checks += [reproduction.check_counters(then, now), reproduction.check_model(then, now)]
-            checks.append(_check_time(session, then, now, point))
+            checks.append(_check_time(loop, then, now, point))
             base = next((peer.run for peer in peers if peer.original.run_id == then.baseline_run_id), None)
             # A step that was never decided made no claim that could fail.
             if base and then.comparison and then.comparison.verdict != "inconclusive":
-                checks.append(reproduction.check_step(then.comparison, session.judge(base, now, force=True)))
+                checks.append(reproduction.check_step(then.comparison, loop.judge(base, now, force=True)))
         result.run, result.checks = now, [check for check in checks if check]
         told = "; ".join(f"{check.subject} {check.outcome}" for check in result.checks)
         now.reason = f"A reproduction of {then.title[:100]}, run {then.run_id[:8]}: {told}."
         now.reproduction = result.outcome
-        session.publisher.wait()  # for its id
+        loop.publisher.wait()  # for its id
         prepared.files["reproduction.json"] = json.dumps(result.to_json(), indent=1).encode()
 
 
-def _check_time(session: Session, then: RunRecord, now: RunRecord, point: Point) -> Check | None:
-    runner, more = session.runner(point), list[list[float]]()
+def _check_time(loop: Loop, then: RunRecord, now: RunRecord, point: Point) -> Check | None:
+    runner, more = loop.runner(point), list[list[float]]()
     check = reproduction.check_time(then, now)
     for _ in range(_MORE_LOOKS if then.device == now.device else 0):
         if check is None or check.outcome == "held" or not isinstance(runner, TimedRunner):

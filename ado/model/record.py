@@ -65,8 +65,8 @@ class Environment(Stored):
     git: dict[str, Value] = {}
 
 
-class Entry(Stored):
-    """What becomes one run in MLflow. A link to another entry holds that one's `id`."""
+class BaseRecord(Stored):
+    """What becomes one run in MLflow. A link to another record holds that one's `id`."""
 
     format: int = FORMAT_VERSION
     run_id: str = ""  # MLflow's, so empty until it is published
@@ -83,7 +83,7 @@ class Entry(Stored):
         return self.run_id or self.uid
 
 
-class RunRecord(Entry):
+class RunRecord(BaseRecord):
     kernel: str
     variant: str
     runner: str  # or the profiler that wrote an imported file
@@ -158,7 +158,7 @@ class RunRecord(Entry):
         }
 
 
-class Group(Entry):
+class Group(BaseRecord):
     """A parent run."""
 
     kind: str  # audit, sweep, or another command's name

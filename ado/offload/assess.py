@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ado.loop.session import Session
+from ado.loop.loop import Loop
 from ado.model.reader import Imported
 from ado.model.record import Group, RunRecord
 from ado.offload.candidates import Assessed, add_crossing, assess_all, ranking_run
@@ -61,11 +61,11 @@ def offload(
     shares, recorded = _record(command, config.thread) if command else (None, None)
     shares = read_shares(UserFile(profile), config.thread) if profile else shares
     outcome, parent = Assessment(), Group(kind="offload", name=f"offload {name}")
-    with Session(facts.runners) as session:
+    with Loop(facts.runners) as loop:
 
         def save(run: Imported, parent_id: str | None = parent.uid) -> RunRecord:
             run.record.parent_id = parent_id
-            session.publisher.save(run.record, run.files)
+            loop.publisher.save(run.record, run.files)
             return run.record
 
         try:
@@ -74,7 +74,7 @@ def offload(
             # A recording took as long as the program, so a fault in the config must not lose it.
             if shares and recorded:
                 kept = save(_profile_run(shares, name, recorded, []), None)
-                session.publisher.wait()
+                loop.publisher.wait()
                 log.warning("the recording is kept in run %s", kept.run_id)
             raise
         profiles = [_profile_run(shares, name, recorded, assessed)] if shares else []
@@ -82,9 +82,9 @@ def offload(
             profiles += [
                 Imported(perf_run(run, name)) for run in read_perf_stat(UserFile(files["perf stat"]))
             ]
-        with session.publisher.group(parent):
+        with loop.publisher.group(parent):
             outcome.profiles = list(map(save, profiles))
-            swept = {one.name: run_sweep(one.sweep, session, parent.uid) for one in assessed if one.sweep}
+            swept = {one.name: run_sweep(one.sweep, loop, parent.uid) for one in assessed if one.sweep}
             if swept:
                 # A run that beat the CPU's roofs has had them measured again.
                 assessed = assess_all(facts, shares, files.get("perf stat"))

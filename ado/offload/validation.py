@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ado.config.points import Point
 from ado.hardware.device import Device
-from ado.loop.session import Session
+from ado.loop.loop import Loop
 from ado.model.metrics import TIME_METRICS
 from ado.model.record import RunRecord
 from ado.offload.config import Candidate, Validation
@@ -38,11 +38,11 @@ def plan_sweep(facts: Facts, candidate: Candidate, validation: Validation) -> Sw
     return Sweep(batches, cpu, gpu)
 
 
-def run_sweep(sweep: Sweep, session: Session, parent: str) -> list[RunRecord]:
+def run_sweep(sweep: Sweep, loop: Loop, parent: str) -> list[RunRecord]:
     points = [*sweep.cpu, *sweep.gpu]
     return [
-        session.execute(session.prepare(point, parent), f"[{number}/{len(points)}]").record
-        for number, point in enumerate(session.runners.ahead_of(points), 1)
+        loop.execute(loop.prepare(point, parent), f"[{number}/{len(points)}]").record
+        for number, point in enumerate(loop.runners.ahead_of(points), 1)
     ]
 
 

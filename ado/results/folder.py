@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from ado.model.record import FORMAT_VERSION, Entry, Group, RunRecord
+from ado.model.record import FORMAT_VERSION, BaseRecord, Group, RunRecord
 from ado.system.cache import write_atomically
 from ado.system.errors import DamagedRun
 from ado.system.text import storable
@@ -16,7 +16,7 @@ RECORD = "record.json"
 GROUP = "group.json"  # in its place, for a parent run
 
 Files = Mapping[str, bytes | Path]
-M = TypeVar("M", bound=Entry)
+M = TypeVar("M", bound=BaseRecord)
 
 
 @dataclass

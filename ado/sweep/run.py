@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from ado.config.points import Point
 from ado.config.request import AHEAD, Grid, Request
+from ado.loop.loop import Loop, RunResult
 from ado.loop.runners import Runners, wants_counters
-from ado.loop.session import Result, Session
 from ado.model.record import AuditRecord, Group, RunRecord
 from ado.model.settings import RunnerName
 from ado.report import notes, ranking, tables
@@ -30,35 +30,35 @@ class Finished:
 
 def run(request: Request) -> Finished:
     name = request.options.audit
-    with Session(Runners(request.config_dirs)) as session:
+    with Loop(Runners(request.config_dirs)) as loop:
         grid, audit = None, None
-        defaults = _fixed_by(chain.remembered(session.publisher.location.key, name), request) if name else []
+        defaults = _fixed_by(chain.remembered(loop.publisher.location.key, name), request) if name else []
         if name:
             # The runner starts on what the audit most likely fixes, while the store opens to tell.
             with suppress(InputError):
-                grid = _plan(session, request, defaults)
-            guess, defaults = defaults, _fixed_by(audit := session.audit(name), request)
+                grid = _plan(loop, request, defaults)
+            guess, defaults = defaults, _fixed_by(audit := loop.audit(name), request)
             grid = grid if guess == defaults else None
-        grid = grid or _plan(session, request, defaults)
+        grid = grid or _plan(loop, request, defaults)
         if audit and not request.options.force:
             list(_of_one_setting(grid.probes))
             grid = grid._replace(points=_of_one_setting(grid.points))
             if request.launcher != "slurm":
-                chain.require_same_setting(audit, session.prepare(grid.probes[0]).record)
+                chain.require_same_setting(audit, loop.prepare(grid.probes[0]).record)
         if request.multirun or grid.size > 1:
-            return _sweep(session, request, grid, defaults)
-        return Finished([_single(session, grid.probes[0], audit)])
+            return _sweep(loop, request, grid, defaults)
+        return Finished([_single(loop, grid.probes[0], audit)])
 
 
-def _plan(session: Session, request: Request, defaults: list[str]) -> Grid:
+def _plan(loop: Loop, request: Request, defaults: list[str]) -> Grid:
     is_search = request.sweeper == "optuna"
     overrides = search.probes(request, defaults) if is_search else [*defaults, *request.sweep_overrides]
     grid = request.grid(overrides)
     # A login node is not the machine that will run them.
     if request.launcher != "slurm":
-        session.runners.admit(grid.probes)
+        loop.runners.admit(grid.probes)
     if not request.uses_plugins:
-        session.runners.expect(grid.probes[:AHEAD], in_sweep=request.multirun or grid.size > 1)
+        loop.runners.expect(grid.probes[:AHEAD], in_sweep=request.multirun or grid.size > 1)
     return grid
 
 
@@ -87,65 +87,64 @@ def _of_one_setting(points: Iterable[Point]) -> Iterator[Point]:
         yield point
 
 
-def _single(session: Session, point: Point, audit: AuditRecord | None) -> RunRecord:
-    result = session.prepare(point)
+def _single(loop: Loop, point: Point, audit: AuditRecord | None) -> RunRecord:
+    result = loop.prepare(point)
     if audit is None:
-        result = session.execute(result)
+        result = loop.execute(result)
     else:
         result.record.audit, result.record.audit_id = audit.name, audit.run_id or audit.uid or None
         # The verdict will time the best again, so that can be compiled meanwhile.
         with suppress(AdoError):
             if audit.best and audit.best.profile.samples_us:
-                jobs = [point.job, session.code_of(audit.best)[0].job]
-                session.runners.of(point).expect(jobs, jobs[: wants_counters(point, in_sweep=False)])
-        with session.measured(result):
+                jobs = [point.job, loop.code_of(audit.best)[0].job]
+                loop.runners.of(point).expect(jobs, jobs[: wants_counters(point, in_sweep=False)])
+        with loop.measured(result):
             # Read again, since another command may have added to it meanwhile.
-            session.append(session.audit(audit.name), result)
+            loop.append(loop.audit(audit.name), result)
     if result.refusal:
         raise result.refusal
     return result.record
 
 
-def _sweep(session: Session, request: Request, grid: Grid, defaults: list[str]) -> Finished:
+def _sweep(loop: Loop, request: Request, grid: Grid, defaults: list[str]) -> Finished:
     runs: list[RunRecord] = []
-    winners: dict[str, Result] = {}  # the fastest of each size, where something is still to be done with it
-    with session.publisher.group(group := _group(session, request)) as folder, ExitStack() as stack:
+    contenders: dict[int, RunResult] = {}  # kept only where something is still to be done with a winner
+    with loop.publisher.group(group := _group(loop, request)) as folder, ExitStack() as stack:
         is_search = request.sweeper == "optuna"
-        executor: Here | Launcher = Here(session, group, 0 if is_search else grid.size)
+        executor: Here | Launcher = Here(loop, group, 0 if is_search else grid.size)
         if request.launcher != "basic":
-            executor = Launcher(session, request, folder, grid.probes, stack)
+            executor = Launcher(loop, request, folder, grid.probes, stack)
         measure = executor.measure
         for result in search.minimize(request, defaults, measure) if is_search else measure(grid.points):
             runs.append(record := result.record)
             # A yardstick is nobody's own work, so it does not win.
-            if tables.time_of(record) and not record.yardstick and (group.audit or _awaits_counters(result)):
-                rivals = [winners.get(ranking.setting(record), result), result]
-                winners[ranking.setting(record)] = rivals[
-                    ranking.ranked([r.record for r in rivals])[0] is record
-                ]
-        executor.inspect(list(filter(_awaits_counters, winners.values())))
-        for winner in [*winners.values()][:1]:
+            if record.status == "ok" and not record.yardstick and (group.audit or _awaits_counters(result)):
+                contenders[id(record)] = replace(result, files={})
+        rankings = ranking.rankings([result.record for result in contenders.values()])
+        winners = [contenders[id(ranked[0])] for ranked in rankings.values()]
+        executor.inspect(list(filter(_awaits_counters, winners)))
+        for winner in winners[:1]:
             if group.audit and winner.record.iteration is None:
-                audit = session.audit(group.audit)
+                audit = loop.audit(group.audit)
                 if not request.options.force:
                     chain.require_same_setting(audit, winner.record)
                 winner.record.reason = f"The fastest of a sweep of {len(runs)} runs."
                 try:
-                    session.append(audit, winner)
+                    loop.append(audit, winner)
                 finally:
-                    session.publisher.save(winner.record, winner.files)
+                    loop.publisher.save(winner.record, winner.files)
         _summarize(request, runs, folder)
     with suppress(StoreError):
         if "sweep.png" in folder.files:
-            return Finished(runs, True, session.publisher.store().address(group.run_id, "sweep.png"))
+            return Finished(runs, True, loop.publisher.store().address(group.run_id, "sweep.png"))
     return Finished(runs, is_sweep=True)
 
 
-def _awaits_counters(result: Result) -> bool:
+def _awaits_counters(result: RunResult) -> bool:
     return wants_counters(result.point, in_sweep=False) and not wants_counters(result.point, in_sweep=True)
 
 
-def _group(session: Session, request: Request) -> Group:
+def _group(loop: Loop, request: Request) -> Group:
     """A sweep that is resumed with another launcher is still the same sweep."""
     swept, typed = (
         [override for override in overrides if not override.startswith(("resume=", "hydra"))]
@@ -155,7 +154,7 @@ def _group(session: Session, request: Request) -> Group:
     group = Group(kind="sweep", name=f"sweep {' '.join(typed)}", key=key, command=request.command("run"))
     with suppress(StoreError):
         if request.options.resume:
-            group = next(iter(session.publisher.store().groups("sweep", key)), group)
+            group = next(iter(loop.publisher.store().groups("sweep", key)), group)
     group.audit = request.options.audit
     return group
 
@@ -177,16 +176,16 @@ def _summarize(request: Request, runs: Sequence[RunRecord], folder: RunFolder) -
 class Here:
     """Hydra's basic launcher: one point after another, in this process."""
 
-    def __init__(self, session: Session, group: Group, size: int) -> None:
-        self.session, self.group, self.size = session, group, size
+    def __init__(self, loop: Loop, group: Group, size: int) -> None:
+        self.loop, self.group, self.size = loop, group, size
 
-    def measure(self, points: Iterable[Point]) -> Iterator[Result]:
-        for number, point in enumerate(self.session.runners.ahead_of(points), start=1):
-            result = self.session.prepare(point, self.group.uid)
-            yield self.session.execute(result, f"[{number}/{self.size}]" * bool(self.size))
+    def measure(self, points: Iterable[Point]) -> Iterator[RunResult]:
+        for number, point in enumerate(self.loop.runners.ahead_of(points), start=1):
+            result = self.loop.prepare(point, self.group.uid)
+            yield self.loop.execute(result, f"[{number}/{self.size}]" * bool(self.size))
 
-    def inspect(self, winners: Sequence[Result]) -> None:
-        self.session.runners.expect([winner.point for winner in winners])
+    def inspect(self, winners: Sequence[RunResult]) -> None:
+        self.loop.runners.expect([winner.point for winner in winners])
         for winner in winners:
-            self.session.inspect(winner)
-            self.session.publisher.save(winner.record, winner.files)
+            self.loop.inspect(winner)
+            self.loop.publisher.save(winner.record, winner.files)

@@ -14,14 +14,14 @@ from hydra.errors import HydraException
 from ado.config.compose import first_value
 from ado.config.points import Point
 from ado.config.request import Request
-from ado.loop.session import Result
+from ado.loop.loop import RunResult
 from ado.model.metrics import TIME_METRICS
 from ado.sweep.launchers import hydra_setup
 from ado.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Measure = Callable[[Sequence[Point]], Iterable[Result]]
+Measure = Callable[[Sequence[Point]], Iterable[RunResult]]
 
 
 def probes(request: Request, defaults: Sequence[str]) -> list[str]:
@@ -46,7 +46,7 @@ def probes(request: Request, defaults: Sequence[str]) -> list[str]:
     return [*fixed, *firsts]
 
 
-def minimize(request: Request, defaults: Sequence[str], measure: Measure) -> list[Result]:
+def minimize(request: Request, defaults: Sequence[str], measure: Measure) -> list[RunResult]:
     import optuna
 
     fixed, swept = _split(request, defaults)
@@ -80,7 +80,7 @@ class _Trials:
 
     def __init__(self, request: Request, fixed: list[str], measure: Measure) -> None:
         self.request, self.fixed, self.measure = request, fixed, measure
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, RunResult] = {}
         self.count = 0
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
@@ -101,7 +101,7 @@ class _Trials:
             return {}
 
 
-def _objective(result: Result) -> float:
+def _objective(result: RunResult) -> float:
     """Optuna would propose a failed trial again and again, so a failure counts as endlessly slow."""
     record = result.record
     time = record.profile.metrics.find(*TIME_METRICS)  # a kind that short and long kernels both have

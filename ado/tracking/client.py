@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlparse
 from ado.results.folder import Files, digest, inside, write_files
 from ado.system.errors import AdoError, StoreError
 from ado.tracking import database
-from ado.tracking.location import Location, sqlite_location
+from ado.tracking.location import StoreLocation, sqlite_location
 
 Run = Any  # mlflow.entities.Run
 
@@ -27,7 +27,7 @@ _PAGE = 1000
 
 
 class Client:
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: StoreLocation) -> None:
         from mlflow import MlflowClient
 
         # It prints a traceback before it raises the same error.
@@ -127,7 +127,7 @@ class Client:
         with guard(self.location):
             self.mlflow.set_experiment_tag(self.experiment_id, f"mlflow.sharedViewState.{name}", view)
 
-    def former_locations(self) -> list[Location]:
+    def former_locations(self) -> list[StoreLocation]:
         """Where this store lay before it was moved or copied."""
         here, tags = self.location, self.experiment.tags
         folders = [_path(uri).parents[1] for name, uri in tags.items() if name.startswith(database.MOVED_TAG)]
@@ -159,7 +159,7 @@ class Client:
 
 
 @contextmanager
-def guard(location: Location) -> Iterator[None]:
+def guard(location: StoreLocation) -> Iterator[None]:
     try:
         yield
     except AdoError:

@@ -16,7 +16,7 @@ _SQLITE = "sqlite:///"
 
 
 @dataclass(frozen=True)
-class Location:
+class StoreLocation:
     uri: str
     database: Path | None  # where the store is a SQLite file, which has its artifacts beside it
     experiment: str = "ado"
@@ -34,7 +34,7 @@ class Location:
     def key(self) -> str:
         return digest(f"{self.uri} {self.experiment}")[:16]
 
-    def outboxes(self, home: "Location | None" = None) -> list[Path]:
+    def outboxes(self, home: "StoreLocation | None" = None) -> list[Path]:
         """In order of preference. With `home`, this is where that store lay before it moved."""
         names = [digest(self.experiment)[:16], self.key] if self.database else []
         places = [(home or self).folder / "pending" / name for name in names]
@@ -48,7 +48,7 @@ class Location:
         return str(self.database) if self.database else re.sub(r"(://[^:/@]*):[^/]*@", r"\1:***@", self.uri)
 
 
-def locate() -> Location:
+def locate() -> StoreLocation:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or _SQLITE + "mlruns/mlflow.db"
     experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ado"
     if uri.startswith(_SQLITE):
@@ -59,10 +59,10 @@ def locate() -> Location:
             f"MLFLOW_TRACKING_URI={uri} is a file store, which MLflow has retired; "
             "use sqlite:///FOLDER/mlflow.db or a server's address"
         )
-    return Location(uri, None, experiment)
+    return StoreLocation(uri, None, experiment)
 
 
-def sqlite_location(database: Path, experiment: str = "ado") -> Location:
+def sqlite_location(database: Path, experiment: str = "ado") -> StoreLocation:
     # Only what a URL cannot hold is quoted, because MLflow creates the folder that the raw text names.
     path = re.sub(r"[?]|%(?=[0-9a-fA-F]{2})", lambda found: quote(found[0]), str(database))
-    return Location(_SQLITE + path, database, experiment)
+    return StoreLocation(_SQLITE + path, database, experiment)

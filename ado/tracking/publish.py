@@ -183,7 +183,7 @@ def _relinked(store: Store, folder: RunFolder) -> Files:
     if not isinstance(folder.record, Group) or (ranking := folder.files.get(RANKING)) is None:
         return folder.files
     text = (ranking if isinstance(ranking, bytes) else ranking.read_bytes()).decode(errors="replace")
-    text = re.sub(r"(?m)^[0-9a-f]{32}", lambda found: store.ids.get(found[0], found[0]), text)
+    text = re.sub(r"\b[0-9a-f]{32}\b", lambda found: store.ids.get(found[0], found[0]), text)
     return folder.files | {RANKING: text.encode()}
 
 

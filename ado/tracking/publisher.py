@@ -16,7 +16,7 @@ from ado.results.folder import Files, RunFolder, digest
 from ado.system.errors import InputError, StoreError
 from ado.system.text import storable
 from ado.tracking.client import guard
-from ado.tracking.location import Location, locate
+from ado.tracking.location import StoreLocation, locate
 from ado.tracking.publish import announce, publish
 from ado.tracking.store import Store
 
@@ -202,7 +202,7 @@ class Publisher:
             self._retry_at = time.monotonic() + _REST * (time.monotonic() - self._progress)
 
 
-def open_store(location: Location, keep: bool = False) -> Store:
+def open_store(location: StoreLocation, keep: bool = False) -> Store:
     """With the runs that earlier commands left waiting. With `keep`, their folders stay where they are."""
     store = Store(location)
     with outbox.abandoned(waiting_places(store, keep)) as paths:
@@ -234,7 +234,7 @@ def existing_store() -> Store:
     return open_store(location)
 
 
-def is_absent(location: Location) -> bool:
+def is_absent(location: StoreLocation) -> bool:
     return bool(
         location.database and not location.database.exists() and not list_waiting(location.outboxes())
     )

@@ -15,7 +15,7 @@ import psutil
 from ado.model.metrics import TIMED_METRICS
 from ado.report.notes import VIEW
 from ado.system.errors import InputError, StoreError
-from ado.tracking.location import Location, locate
+from ado.tracking.location import StoreLocation, locate
 from ado.tracking.publisher import open_store
 
 HOST = "127.0.0.1"
@@ -54,7 +54,7 @@ def _free_port(wanted: int | None) -> int:
 
 
 @contextmanager
-def _serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def _serve(location: StoreLocation, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Enters once the server answers, and stops it on the way out."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     # The defaults take 18 s and 3.4 GB, for workers and job runners that browsing does not need.

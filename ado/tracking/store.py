@@ -11,7 +11,7 @@ from ado.report.notes import Links
 from ado.results.folder import RECORD, digest, parse_record
 from ado.system.errors import DamagedRun, InputError, unknown
 from ado.tracking.client import ALL, Client, Run, local_folder
-from ado.tracking.location import Location
+from ado.tracking.location import StoreLocation
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Checked:
 
 
 class Store:
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: StoreLocation) -> None:
         self.location = location
         self.client = Client(location)
         self.links = Links(self.client.experiment_id)

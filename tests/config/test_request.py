@@ -7,7 +7,7 @@ from support.toy import write_toy
 
 import ado as api
 from ado.config.compose import Composer
-from ado.config.points import Options
+from ado.config.points import CommandOptions
 from ado.config.request import Request
 from ado.model.settings import Settings
 from ado.system.errors import InputError
@@ -34,7 +34,7 @@ def test_the_yaml_defaults_are_the_schemas():
     config = Composer().point(["runner=cpu"])
     settings = Settings.model_validate({key: config.pop(key) for key in Settings.model_fields})
     assert settings == Settings.model_validate({"runner": {"name": "cpu"}})
-    assert Options.model_validate(config) == Options()
+    assert CommandOptions.model_validate(config) == CommandOptions()
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from support.store import store, tags
 from support.workspace import EMULATED, TIMED, TWICE, artifact, edit, write_kernel
 
 from ado.config.request import Request
-from ado.sweep import jobs
+from ado.sweep import launchers
 from ado.sweep.launchers import Joblib
 
 LOCAL = ("run", "-m", "hydra/launcher=local", "hydra.launcher.n_jobs=2")
@@ -93,8 +93,8 @@ def test_each_job_takes_a_gpu_of_its_own(monkeypatch):
     launcher = request.master.hydra.launcher
     Joblib(launcher, request.points())
     assert launcher.n_jobs == 2
-    free_gpu = jobs.free_gpu
-    monkeypatch.setattr(jobs, "free_gpu", lambda _: free_gpu(Path()))
+    free_gpu = launchers.free_gpu
+    monkeypatch.setattr(launchers, "free_gpu", lambda _: free_gpu(Path()))
     small = ("size.n=64", "timing.samples=2", "timing.processes=1", "timing.warmup_s=0", "ncu.points=best")
     # The test holds one GPU as another job would. One worker runs in this process, where the stand-in is.
     with free_gpu(Path()) as taken:

@@ -1,7 +1,8 @@
-"""`ado new`."""
+"""`ado new` and `ado doctor`: the commands for getting started."""
 
 import argparse
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 
 from ado.cli.output import emit_json, program
@@ -11,9 +12,10 @@ _EXAMPLES = """examples:
   ado new blur --from src/blur.cu      a config drafted from the kernels in that file
 
 No file is ever overwritten."""
+_STYLES = {"ok": "green", "missing": "yellow", "broken": "bold red", "unknown": "dim"}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_new(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="what kernel= will call it")
     parser.add_argument("--from", dest="source", type=Path, metavar="FILE", help="CUDA source to draft from")
     parser.add_argument(
@@ -22,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_new(args: argparse.Namespace) -> int:
     from ado.config.new import new
     from ado.report.terminal import say
 
@@ -39,3 +41,29 @@ def execute(args: argparse.Namespace) -> int:
     for command in commands:
         say(f"  {command}", "bold")
     return 0
+
+
+def configure_doctor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ncu", metavar="PATH", help="check this ncu, as ncu.path would name it")
+    parser.epilog = "The status is 1 if something is broken, and 0 if it is only missing."
+
+
+def execute_doctor(args: argparse.Namespace) -> int:
+    from rich.table import Table
+    from rich.text import Text
+
+    from ado.doctor import examine
+    from ado.report.terminal import console
+
+    checks = examine(args.ncu)
+    if args.json:
+        emit_json({"checks": [asdict(check) for check in checks]})
+    else:
+        table = Table.grid(padding=(0, 2))
+        for _ in range(3):
+            table.add_column(overflow="fold")
+        for check in checks:
+            text = check.detail + (f"\nFix: {check.fix}" if check.fix else "")
+            table.add_row(Text(check.name, "bold"), Text(check.status, _STYLES[check.status]), Text(text))
+        console.print(table)
+    return int(any(check.status == "broken" for check in checks))

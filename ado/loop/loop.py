@@ -36,7 +36,7 @@ _EDITED = "a source was edited during the run, so it is unknown which code was m
 
 
 @dataclass
-class Result:
+class RunResult:
     point: Point
     record: RunRecord
     snapshot: Snapshot | None = None  # where it was measured in this process
@@ -44,7 +44,7 @@ class Result:
     refusal: InputError | None = None  # where the run failed because its config or machine is at fault
 
 
-class Session:
+class Loop:
     """On the way out, however that is, the runners are closed and the finished runs are published."""
 
     def __init__(self, runners: Runners | None = None, publisher: Publisher | None = None) -> None:
@@ -68,7 +68,7 @@ class Session:
             self.publisher.wait()
         return runner
 
-    def prepare(self, point: Point, parent_id: str | None = None) -> Result:
+    def prepare(self, point: Point, parent_id: str | None = None) -> RunResult:
         """All that is known before the point runs."""
         runner = self.runners.of(point)
         frozen, files = snapshot.take(point.job, point.settings, runner.device)
@@ -78,9 +78,9 @@ class Session:
         record = new_record(point, runner.device)
         record.content_key, record.environment = frozen.content_key, self._environments[key]
         record.parent_id = parent_id
-        return Result(point, record, frozen, files)
+        return RunResult(point, record, frozen, files)
 
-    def execute(self, result: Result, progress: str = "") -> Result:
+    def execute(self, result: RunResult, progress: str = "") -> RunResult:
         """Measure and save a run outside any audit. With `resume=true`, an equal one in the store will do."""
         with suppress(StoreError):
             record = result.record
@@ -90,12 +90,12 @@ class Session:
             for earlier in stored:
                 if earlier.status in _SETTLED and earlier.environment.versions == record.environment.versions:
                     log.info("%s: unchanged since run %s", _describe(record, progress), earlier.run_id[:8])
-                    return Result(result.point, earlier, result.snapshot)
+                    return RunResult(result.point, earlier, result.snapshot)
         with self.measured(result, progress):
             return result
 
     @contextmanager
-    def measured(self, result: Result, progress: str = "") -> Iterator[RunRecord]:
+    def measured(self, result: RunResult, progress: str = "") -> Iterator[RunRecord]:
         """Measures before the block, and saves after it. A variant's failure becomes its status."""
         record, what = result.record, _describe(result.record, progress)
         if result.point.job.skip_reason is None:
@@ -109,7 +109,7 @@ class Session:
         finally:
             self.publisher.save(record, result.files)
 
-    def inspect(self, result: Result) -> None:
+    def inspect(self, result: RunResult) -> None:
         """Add the profiler's view to a result that is ok."""
         record, point, frozen = result.record, result.point, result.snapshot
         try:
@@ -132,7 +132,7 @@ class Session:
         chain.remember(key, audit)
         return audit
 
-    def append(self, audit: AuditRecord, result: Result) -> None:
+    def append(self, audit: AuditRecord, result: RunResult) -> None:
         """Make the result the audit's next iteration, judged against the best so far."""
         record, best = result.record, audit.best
         record.audit, record.audit_id = audit.name, audit.run_id or audit.uid or None
@@ -176,7 +176,7 @@ class Session:
             raise AdoError("the code of one side never ran on this machine")
         return restore_point(frozen.config, frozen.root), frozen
 
-    def _measure(self, result: Result) -> None:
+    def _measure(self, result: RunResult) -> None:
         record, point, frozen = result.record, result.point, result.snapshot
         assert frozen
         try:
@@ -199,7 +199,7 @@ class Session:
             self.inspect(result)
         record.status, record.error = "ok", None
 
-    def _diagnose(self, result: Result, measurement: Measurement) -> None:
+    def _diagnose(self, result: RunResult, measurement: Measurement) -> None:
         device = self.runners.of(result.point).device
         profile = result.record.profile = measurement.profile
         result.files |= measurement.files
