@@ -33,6 +33,7 @@ _ON_EVERY_CHIP = (
     *(f"sm__inst_executed_pipe_{pipe}{ELAPSED}" for pipe in ("xu", "lsu")),
 )
 
+_STALL_SAMPLES = ("group:smsp__pcsamp_warp_stall_reasons", "smsp__pcsamp_sample_count")
 _TENSOR_SECTION = "SpeedOfLight_HierarchicalTensorRooflineChart"
 # Sections choose their metrics by chip. They cost more passes than a list made for one.
 _FOR_ANY_CHIP = (
@@ -65,6 +66,7 @@ class Selection:
     kernels: Sequence[str] = ()  # mangled, or as nsys prints them
     launches: int = 3  # of those kernels together
     skip: int = 0  # launches of those kernels to let pass first
+    traces_accesses: bool = True  # for each line's sectors and wavefronts, which slows every access
 
 
 def selecting(selection: Selection) -> list[str]:
@@ -106,12 +108,15 @@ def clock_control(settings: NcuSettings, version: str) -> str:
     return "none" if too_old else settings.clock_control
 
 
-def collecting(settings: NcuSettings, arch: str | None) -> list[str]:
+def collecting(settings: NcuSettings, arch: str | None, traces_accesses: bool = True) -> list[str]:
     metrics: list[str]
     if settings.set:
         flags, metrics = ["--set", settings.set], []
     else:
         sections, metrics = _default_collection(arch)
+        if not traces_accesses:
+            sections = [section for section in sections if section != "SourceCounters"]
+            metrics += _STALL_SAMPLES
         flags = [word for section in sections for word in ("--section", section)]
     if metrics := list(dict.fromkeys([*metrics, *settings.metrics])):
         flags += ["--metrics", ",".join(metrics)]

@@ -43,7 +43,6 @@ _GRACE_S = 5.0
 _POLL_S = 0.01
 _WRITING_S = 3.0  # that a result may take to reach the report
 _OUTPUT_BYTES = 1 << 20
-_READER = ("ado.ncu.native", "ncu_report")
 _LAUNCH = "==PROF== Profiling "
 
 _INSTALL = "install Nsight Compute (in the CUDA toolkit, or conda-forge's nsight-compute), or set ncu.path"
@@ -72,7 +71,7 @@ class Ncu:
             *("--target-processes", "all", "--import-source", "yes"),
             *selecting(select),
             *controlling(settings, cache, self.version),
-            *collecting(settings, arch),
+            *collecting(settings, arch, select.traces_accesses),
         ]
         return with_overrides(own, settings.flags)
 
@@ -161,8 +160,6 @@ class Session:
         self.ncu, self.flags, self.command = ncu, flags, command
         self.report, self._log = folder / "profile.ncu-rep", folder / "output"
         self._parts, self._heard = GrowingReport(self.report), 0
-        self._reader: workers.Worker | None = None
-        workers.start(_READER)
         # A % in the report's name starts one of ncu's macros.
         destination = ["--force-overwrite", "--export", str(self.report).replace("%", "%%")]
         argv = [str(ncu.path), *flags, *destination, str(Path(program).absolute()), *command[1:]]
@@ -182,7 +179,7 @@ class Session:
                 )
             time.sleep(_POLL_S)
 
-    def take(self, is_done: Callable[[], bool], timeout_s: float) -> Capture:
+    def take(self, is_done: Callable[[], bool], timeout_s: float, reader: workers.Worker) -> Capture:
         """The launches since the last time, as a report of their own, once the program has made them."""
         self.wait(lambda: is_done() or "==ERROR==" in self._messages(), timeout_s)
         if not is_done() or "==ERROR==" in self._messages():
@@ -196,12 +193,11 @@ class Session:
         self._heard = self._log.stat().st_size
         part = self.report.with_name("part.ncu-rep")
         part.write_bytes(self._parts.take())
-        return self.read(part, sequence=True)
+        return self.read(part, True, reader)
 
-    def read(self, path: Path, sequence: bool) -> Capture:
-        self._reader = self._reader or workers.Worker(_READER)
+    def read(self, path: Path, sequence: bool, reader: workers.Worker | None = None) -> Capture:
         try:
-            report = read_report(UserFile(path), ImportOptions(sequence=sequence), self._reader)
+            report = read_report(UserFile(path), ImportOptions(sequence=sequence), reader)
         except InputError as error:
             reason = str(error).removeprefix(f"{path}: ")
             raise NcuError(f"ncu's report is unusable: {reason}", _BY_HAND) from None
@@ -225,8 +221,6 @@ class Session:
                 self._process.wait(_GRACE_S)
         signal_profiler(self._process, signal.SIGKILL)
         self._process.wait()
-        if self._reader:
-            self._reader.close()
 
     def _messages(self) -> str:
         """ncu's own, since the last `take`. They start with ==."""

@@ -67,6 +67,10 @@ class Compiler:
         first = Code(reference_job(job), others[0], harness) if others else None
         return Code(job, launches, harness, first)
 
+    def harness(self, device: Device, timeout_s: float) -> Program:
+        program: Program = self._result(*_harness(device), timeout_s=timeout_s)
+        return program
+
     def close(self) -> None:
         self._closed.set()
         self._pool.shutdown(cancel_futures=True)
@@ -78,7 +82,7 @@ class Compiler:
             build.set_result(self._call(function, args, timeout_s))
         self._builds[key] = build
         for old in list(self._builds)[:-_MOST_KEPT]:
-            del self._builds[old]
+            self._builds.pop(old, None)
         return build.result()
 
     def _call(self, function: Callable[..., Any], args: Sequence[Any], timeout_s: float) -> Any:
@@ -96,10 +100,14 @@ def files_digest(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
+def _harness(device: Device) -> tuple[Any, ...]:
+    assert device.gpu
+    return device.gpu.arch, build_harness, device.gpu.arch
+
+
 def _builds(job: Job, device: Device) -> list[tuple[Any, ...]]:
     """A key, a function and its arguments for each. Files may be edited meanwhile, so the key has them."""
-    assert device.gpu
-    builds: list[tuple[Any, ...]] = [(device.gpu.arch, build_harness, device.gpu.arch)]
+    builds = [_harness(device)]
     for part in [job] if job.spec.reference else [job, reference_job(job)]:
         key = device.name + part.model_dump_json(exclude={"spec"}) + files_digest(code_files(part))
         builds.append((key, prepare, part, device))

@@ -18,8 +18,10 @@ from ado.model.metrics import Metrics
 from ado.model.profile import Profile
 from ado.model.resolve import resize
 from ado.model.settings import Settings
+from ado.model.vocabulary import Metric
 from ado.ncu.driver import TOO_LONG, Capture, Ncu, NcuError, Selection, Session, find_ncu
 from ado.ncu.failures import NO_METRIC
+from ado.system import workers
 from ado.system.errors import AdoError, DeadlineExceeded, Skipped, VariantError
 from ado.system.units import format_size
 
@@ -27,12 +29,16 @@ log = logging.getLogger(__name__)
 
 REPORT = "profile.ncu-rep"
 
+_READER = ("ado.ncu.native", "ncu_report")
+# ncu traces a warp's access in about 2 ns. Only a slow kernel can have very many.
+_MOST_TRACED, _SLOW_US = 2e9, 20_000
+_REQUESTS: tuple[Metric, ...] = ("global.load.requests", "global.store.requests", "shared.requests")
 # The metrics that still mean something beside a timing at another size.
 _SIZE_FREE_SUFFIXES = ("_pct",)
 _SIZE_FREE_PREFIXES = ("stall.", "warp.")
 
 
-class _Running:
+class Running:
     """An ncu whose program waits for jobs."""
 
     def __init__(self, ncu: Ncu, flags: list[str], index: int) -> None:
@@ -47,23 +53,48 @@ class _Running:
 
 
 class Sessions:
-    """What is known of ncu on one GPU, and the ones that run, by their flags. Each takes seconds to start."""
+    """The ncu processes on one GPU, by their flags. Each takes seconds to start, and so does the reader."""
 
     def __init__(self) -> None:
-        self.running: dict[tuple[str, ...], _Running] = {}
         self.have_worked = False
         self.are_usable = True
+        self._running: dict[tuple[str, ...], Running] = {}
+        self._reader: workers.Worker | None = None
 
     @property
     def contexts(self) -> int:
-        return sum(running.orders.sent > 0 for running in self.running.values())
+        return sum(running.orders.sent > 0 for running in list(self._running.values()))
 
-    def end(self, key: tuple[str, ...]) -> None:
-        self.running.pop(key).close()
+    def find(self, ncu: Ncu, flags: list[str], index: int) -> Running:
+        workers.start(_READER)
+        if (key := (str(ncu.path), *flags)) not in self._running:
+            self._running[key] = Running(ncu, flags, index)
+        return self._running[key]
+
+    def take(self, running: Running, timeout_s: float) -> Capture:
+        """Of its last order. One that fails, or that a variant has changed, is ended."""
+        reader = self._reader = self._reader or workers.Worker(_READER)
+        try:
+            capture = running.session.take(running.orders.is_done, timeout_s, reader)
+        except NcuError:
+            self._end(running)
+            self._reader = None
+            reader.close()
+            raise
+        self.have_worked = True
+        if running.orders.is_spent:
+            self._end(running)
+        return capture
 
     def close(self) -> None:
-        for key in list(self.running):
-            self.end(key)
+        for running in list(self._running.values()):
+            self._end(running)
+        if self._reader:
+            self._reader.close()
+
+    def _end(self, running: Running) -> None:
+        self._running = {key: other for key, other in self._running.items() if other is not running}
+        running.close()
 
 
 class Inspector:
@@ -82,10 +113,17 @@ class Inspector:
         self._obstacle: NcuError | None = None
         self._is_probed = False
 
-    def expect(self, sessions: Sessions) -> None:
-        """Let ncu start while the job is compiled, checked and timed."""
+    def expect(self, sessions: Sessions, select: Selection | None = None) -> Running | None:
+        """Start the ncu that will serve. None where each job needs one of its own."""
+        own = self.settings.ncu
+        # Users' flags may count launches or replay the program, and locked clocks stay so until ncu ends.
+        if own.flags or own.clock_control != "none" or self.gpu.is_exclusive:
+            return None
         with suppress(NcuError):
-            self._session(sessions)
+            if sessions.are_usable and not self._obstacle:
+                flags = self._ncu.flags(own, self._arch, self.settings.cache, select or Selection())
+                return sessions.find(self._ncu, flags, self.gpu.index)
+        return None
 
     def inspect(
         self, job: Job, measurement: Measurement, compiler: Compiler, sessions: Sessions
@@ -111,43 +149,24 @@ class Inspector:
     def _ncu(self) -> Ncu:
         return find_ncu(self.settings.ncu.path)
 
-    def _session(self, sessions: Sessions) -> tuple[str, ...] | None:
-        """The key of a running one. None where each job needs an ncu of its own."""
-        own = self.settings.ncu
-        # Users' flags may count launches or replay the program, and locked clocks stay so until ncu ends.
-        if own.flags or own.clock_control != "none" or self.gpu.is_exclusive:
-            return None
-        if self._obstacle or not sessions.are_usable:
-            return None
-        flags = self._ncu.flags(own, self._arch, self.settings.cache, Selection())
-        if (key := (str(self._ncu.path), *flags)) not in sessions.running:
-            sessions.running[key] = _Running(self._ncu, flags, self.gpu.index)
-        return key
-
-    def _capture(self, code: Code, sessions: Sessions) -> Capture:
-        if (key := self._session(sessions)) is None:
-            return self._alone(code)
-        running = sessions.running[key]
+    def _capture(self, code: Code, sessions: Sessions, select: Selection) -> Capture:
+        if (running := self.expect(sessions, select)) is None:
+            return self._alone(code, select)
         running.orders.send((code, self.settings.seed))
         try:
-            capture = running.session.take(running.orders.is_done, self.settings.ncu.timeout_s)
+            capture = sessions.take(running, self.settings.ncu.timeout_s)
         except NcuError as error:
-            sessions.end(key)
             if error.cause.startswith(TOO_LONG) or (
                 error.permanent and not error.cause.startswith(NO_METRIC)
             ):
                 raise
             # It may be the fault of an earlier job, or of an ncu that writes its report only at the end.
-            capture = self._alone(code)
+            capture = self._alone(code, select)
             sessions.are_usable = sessions.have_worked
-            return capture
-        sessions.have_worked = self._is_probed = True
-        if running.orders.is_spent:
-            sessions.end(key)
-            self._session(sessions)
+        self._is_probed = True
         return capture
 
-    def _alone(self, code: Code) -> Capture:
+    def _alone(self, code: Code, select: Selection) -> Capture:
         settings, env = self.settings, target.environment()
         with tempfile.TemporaryDirectory(prefix="ado-") as folder:
             orders = target.Orders(self.gpu.index, Path(folder))
@@ -155,7 +174,12 @@ class Inspector:
             orders.send(None)
             try:
                 return self._ncu.profile(
-                    orders.command, settings.ncu, arch=self._arch, cache=settings.cache, env=env
+                    orders.command,
+                    settings.ncu,
+                    arch=self._arch,
+                    cache=settings.cache,
+                    select=select,
+                    env=env,
                 )
             except NcuError as error:
                 if not (error.permanent or self._is_probed):
@@ -179,18 +203,33 @@ class Inspector:
             raise Skipped(f"at ncu.size, {job.variant} {profiled.skip_reason}")
         log.info("profiling %s with ncu", job.variant)
         code = compiler.compile(profiled, self.device, settings.timeout_s)
+        counted = self._accesses(job, result.profile, sessions)
         with self.exclusive():
-            capture = self._capture(code, sessions)
+            capture = self._capture(code, sessions, Selection(traces_accesses=counted is None))
         result.files[REPORT] = capture.report
         result.profile.details["ncu"] = {"version": ncu.version, "size": profiled.size}
         if profiled.size == job.size:
             _merge(result.profile, capture.sequence())
+            if counted:
+                _add_accesses(result.profile, counted)
         else:
             _merge_shares(result.profile, capture.sequence())
             where = format_size(profiled.size)
             result.profile.notes.append(
                 f"ncu ran at {where}: the shares and each launch's figures are of that size."
             )
+
+    def _accesses(self, job: Job, timed: Profile, sessions: Sessions) -> Profile | None:
+        """The emulator's counts, of a kernel with so many accesses that ncu would trace them for long."""
+        own = self.settings.ncu
+        if own.set or own.size or not job.launches or (timed.metrics.get("time.p50_us") or 0) < _SLOW_US:
+            return None
+        self.expect(sessions, Selection(traces_accesses=False))
+        with suppress(AdoError):
+            counted = EmulatorRunner(self.settings, self.device, ()).count(job).profile
+            if sum(counted.metrics.get(name) or 0 for name in _REQUESTS) > _MOST_TRACED:
+                return counted
+        return None
 
     def _with_emulator(self, job: Job, profile: Profile) -> None:
         if not job.launches:
@@ -222,6 +261,28 @@ def _merge(profile: Profile, other: Profile) -> None:
     else:
         profile.launches = other.launches
     _add_remarks(profile, other)
+
+
+def _add_accesses(profile: Profile, counted: Profile) -> None:
+    """Only counts that ncu did not measure."""
+
+    def counts(metrics: Metrics) -> Metrics:
+        names = [name for name, origin in metrics.origins.items() if origin == "counted"]
+        return Metrics(
+            values={name: metrics.values[name] for name in names}, origins=dict.fromkeys(names, "counted")
+        )
+
+    profile.metrics = _under(profile.metrics, counts(counted.metrics))
+    for measured, emulated in zip(profile.launches, counted.launches, strict=False):
+        measured.metrics = _under(measured.metrics, counts(emulated.metrics))
+        lines = {(line.file, line.line): line for line in emulated.lines}
+        for line in measured.lines:
+            lines.setdefault((line.file, line.line), line).metrics.update(line.metrics)
+        measured.lines = list(lines.values())
+    profile.notes.append(
+        "ncu would trace so many accesses for long, so those of each line are the emulator's counts; "
+        "ncu.set=full measures them."
+    )
 
 
 def _merge_shares(profile: Profile, other: Profile) -> None:

@@ -1,99 +1,31 @@
 """The `cuda` runner's side in the main process, which never starts CUDA."""
 
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
-from typing import Any
 
 from ado.analysis.statistics import Alternation
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.cuda import query
-from ado.measure.cuda.code import Code, Compiler, files_digest
-from ado.measure.cuda.inspection import Inspector, Sessions
+from ado.measure.cuda.code import Code
+from ado.measure.cuda.inspection import Inspector
+from ado.measure.cuda.processes import Processes
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory, require_memory
-from ado.measure.sources import code_files
 from ado.measure.timed import TimedRunner
 from ado.model.arguments import at
 from ado.model.job import Job, buffers_of
 from ado.model.profile import Profile
 from ado.model.resolve import resize
-from ado.model.settings import Settings
-from ado.system import workers
-from ado.system.errors import AdoError, InputError, Skipped, VariantError
-from ado.system.locks import host_lock
+from ado.system.errors import AdoError, InputError
 from ado.toolchain import nvrtc
-
-log = logging.getLogger(__name__)
 
 _CONTEXT_BYTES = 512 << 20  # roughly what a context and the staging of transfers take
 
 
-class _Processes:
-    """Those that serve one GPU for a whole command, whatever the settings of its points."""
-
-    def __init__(self, index: int) -> None:
-        workers.start(query.PRELOAD)
-        self.compiler, self.sessions = Compiler(), Sessions()
-        self._worker: workers.Worker | None = workers.Worker(query.PRELOAD)
-        self._has_context = self._is_used = False
-        self._changed_by: set[str] | None = None  # the only variants that the worker is still fit for
-        try:
-            self.gpu = query.find_gpu(index, self._worker)
-        except BaseException:
-            self.close()
-            raise
-
-    def open(self, timeout_s: float) -> workers.Worker:
-        self._worker = self._worker or workers.Worker(query.PRELOAD)
-        if not self._has_context:
-            try:
-                self._worker.call(_open, self.gpu, timeout_s=timeout_s)
-            except BaseException:
-                self.retire()
-                raise
-            self._has_context = True
-        return self._worker
-
-    @property
-    def is_open(self) -> bool:
-        return self._has_context
-
-    def call(self, codes: Sequence[Code], *args: Any, timeout_s: float) -> tuple[Any, VariantError | None]:
-        """The result, and the error of a first try. What fails in a used worker may be another's fault."""
-        variants = {code.job.variant + files_digest(code_files(code.job)) for code in codes}
-        if self._changed_by not in (None, variants):
-            self.retire()
-        was_used, self._is_used = self._is_used, True
-        try:
-            result, is_changed = self.open(timeout_s).call(_serve, codes, *args, timeout_s=timeout_s)
-        except BaseException as error:
-            self.retire()
-            if not (was_used and isinstance(error, VariantError)) or isinstance(error, Skipped):
-                raise
-            log.info("trying %s again in a fresh worker", codes[-1].job.variant)
-            return self.call(codes, *args, timeout_s=timeout_s)[0], error
-        self._changed_by = variants if is_changed else self._changed_by
-        if self.gpu.is_exclusive:
-            self.retire()  # or neither ncu nor another command could open the GPU
-        return result, None
-
-    def retire(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = self._changed_by = None
-        self._has_context = self._is_used = False
-
-    def close(self) -> None:
-        self.retire()
-        self.compiler.close()
-        self.sessions.close()
-
-
-_processes: dict[tuple[int, str | None], _Processes] = {}
+_processes: dict[tuple[int, str | None], Processes] = {}
 
 
 class CudaRunner(TimedRunner):
@@ -123,17 +55,20 @@ class CudaRunner(TimedRunner):
         require_host_memory(job)
 
     def exclusive(self) -> AbstractContextManager[None]:
-        # Indices differ between processes with different CUDA_VISIBLE_DEVICES; the address does not.
-        return host_lock(f"GPU at {self.gpu.pci_bus_id}")
+        return self._processes.exclusive()
 
     def expect(self, timed: Sequence[Job], inspected: Sequence[Job] = ()) -> None:
         jobs = [job for job in timed if not job.skip_reason]
         if self.settings.ncu.size:
             with suppress(AdoError):
                 jobs += [resize(job, self.settings.ncu.size) for job in inspected if not job.skip_reason]
-        self._processes.compiler.expect(jobs, self.device, self.settings.timeout_s)
-        if any(not job.skip_reason for job in inspected):
-            self._inspector.expect(self._processes.sessions)
+        processes = self._processes
+        processes.compiler.expect(jobs, self.device, self.settings.timeout_s)
+        ncu = (
+            self._inspector.expect(processes.sessions) if any(not j.skip_reason for j in inspected) else None
+        )
+        if jobs:
+            processes.warm_up(jobs[0], self.device, self.settings, ncu)
 
     def measure(self, job: Job) -> Measurement:
         (code,) = self._compile(job)
@@ -167,10 +102,13 @@ class CudaRunner(TimedRunner):
     def alternate(self, before: Job, after: Job, most: int) -> Alternation:
         codes = self._compile(before, after)
         with self.exclusive():
-            alternation: Alternation = self._call("alternate", codes, most)[0]
+            alternation: Alternation = self._processes.call(
+                "alternate", codes, self.device, self.settings, most
+            )[0]
         return alternation
 
     def inspect(self, job: Job, measurement: Measurement) -> Measurement:
+        self._processes.wait_until_warm()
         return self._inspector.inspect(job, measurement, self._processes.compiler, self._processes.sessions)
 
     def versions(self) -> dict[str, str]:
@@ -182,9 +120,9 @@ class CudaRunner(TimedRunner):
             processes.close()
 
     @property
-    def _processes(self) -> _Processes:
+    def _processes(self) -> Processes:
         if self._key not in _processes:
-            _processes[self._key] = _Processes(self.settings.runner.gpu)
+            _processes[self._key] = Processes(self.settings.runner.gpu)
         return _processes[self._key]
 
     @cached_property
@@ -192,40 +130,14 @@ class CudaRunner(TimedRunner):
         return Inspector(self.settings, self.device, self.gpu, self.exclusive)
 
     def _compile(self, *jobs: Job) -> list[Code]:
-        """Compiling needs no GPU, so it is done before waiting for one, and while the context opens."""
+        """Compiling needs no GPU, so it is done before waiting for one."""
         processes, timeout_s = self._processes, self.settings.timeout_s
         processes.compiler.expect(jobs, self.device, timeout_s)
-        if not (processes.is_open or self.gpu.is_exclusive):
-            with self.exclusive():
-                processes.open(timeout_s)
         return [processes.compiler.compile(job, self.device, timeout_s) for job in jobs]
 
     def _profile(self, code: Code) -> Profile:
         profile: Profile
-        profile, first_try = self._call("measure", [code])
+        profile, first_try = self._processes.call("measure", [code], self.device, self.settings)
         if first_try:
             profile.warnings.append(f"It passed in a fresh worker, after this in a used one: {first_try}")
         return profile
-
-    def _call(self, task: str, codes: Sequence[Code], *args: Any) -> tuple[Any, VariantError | None]:
-        timeout_s = self.settings.timeout_s * len(codes) + self.settings.timing.sustain_s
-        return self._processes.call(
-            codes, task, self.gpu, self.device, self.settings, *args, timeout_s=timeout_s
-        )
-
-
-# These two import CuPy, which the main process is spared.
-
-
-def _open(gpu: query.PresentGpu) -> None:
-    from ado.measure.cuda import worker
-
-    worker.open_context(gpu)
-
-
-def _serve(
-    codes: Sequence[Code], task: str, gpu: query.PresentGpu, device: Device, settings: Settings, *args: Any
-) -> Any:
-    from ado.measure.cuda import timing, worker
-
-    return worker.serve(getattr(timing, task), worker.Setup(gpu, device, settings), codes, *args)

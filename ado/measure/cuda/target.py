@@ -13,6 +13,7 @@ from pathlib import Path
 from ado.measure.cuda.code import Code, build_harness
 from ado.system.cache import write_atomically
 from ado.system.errors import AdoError
+from ado.toolchain.program import Program
 
 _POLL_S = 0.005
 
@@ -26,8 +27,8 @@ class Orders:
         self.folder, self.sent = folder, 0
         self.command = [*_COMMAND, str(index), str(folder), str(os.getpid())]
 
-    def send(self, order: tuple[Code, int] | None) -> None:
-        """A job and its seed. None ends the program."""
+    def send(self, order: tuple[Code, int] | Program | None) -> None:
+        """A job and its seed, or the harness for one tiny launch. None ends the program."""
         write_atomically(self.folder / f"{self.sent}.job", pickle.dumps(order))
         self.sent += 1
 
@@ -93,9 +94,16 @@ def _serve(index: int, folder: Path, owner: int) -> None:
         if (order := pickle.loads(path.read_bytes())) is None:
             return
         driver.select(index)
-        harness, watch = harness or Harness(order[0].harness), Watch()
-        with Scope():
-            profile(order[0], order[1], harness)
+        harness, watch = (
+            harness or Harness(order if isinstance(order, Program) else order[0].harness),
+            Watch(),
+        )
+        if isinstance(order, Program):
+            with driver.profiled():
+                harness.mark()
+        else:
+            with Scope():
+                profile(order[0], order[1], harness)
         driver.tidy_up(0)  # ncu saves all of the program's memory for each launch
         if watch.left_traces():
             (folder / "spent").touch()

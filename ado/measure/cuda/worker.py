@@ -18,7 +18,7 @@ from ado.measure.cuda.harness import Harness
 from ado.measure.cuda.monitor import Monitor, Sensors
 from ado.measure.cuda.problem import DeviceChecker, Problems
 from ado.measure.cuda.query import FLUSH_FACTOR, PresentGpu
-from ado.measure.data import Draw
+from ado.measure.data import FIRST, Draw
 from ado.measure.tampering import Watch
 from ado.measure.timed import Trial
 from ado.measure.usercode import Scope
@@ -74,17 +74,32 @@ class _Context:
 _contexts: dict[int, _Context] = {}
 
 
-def open_context(gpu: PresentGpu) -> None:
-    try:
-        with driver.explained():
-            _contexts[gpu.index] = _Context(gpu)
-    except VariantError as error:
-        raise InputError(f"cannot use the {gpu.device.title}: {error}") from None
+def _context(gpu: PresentGpu) -> _Context:
+    if gpu.index not in _contexts:
+        try:
+            with driver.explained():
+                _contexts[gpu.index] = _Context(gpu)
+        except VariantError as error:
+            raise InputError(f"cannot use the {gpu.device.title}: {error}") from None
+    return _contexts[gpu.index]
+
+
+def get_ready(gpu: PresentGpu, seed: int, code: Code | None) -> None:
+    """Open the context, and let the reference load its libraries. No variant's code runs."""
+    context = _context(gpu)
+    if code and code.job.spec.reference and not code.job.function:
+        with driver.explained(), Scope():
+            problem = context.problems.find(code, seed)
+            if problem.keeps_draws:
+                checker = DeviceChecker(
+                    code.job, lambda job, draw: {}, problem, context.harness(code.harness)
+                )
+                checker.expect(problem.draw(FIRST))
 
 
 def serve(task: Callable[..., T], setup: Setup, codes: Sequence[Code], *args: object) -> tuple[T, bool]:
     """The task's result, and whether the variants left the process changed for others."""
-    context = _contexts[setup.gpu.index]
+    context = _context(setup.gpu)
     watch = Watch() if any(code.job.function for code in codes) else None
     with driver.explained():
         flush_bytes = FLUSH_FACTOR * setup.device.cache_bytes if setup.settings.cache == "cold" else 0

@@ -11,7 +11,7 @@ import pytest
 from support import fake_gpu, fake_ncu
 from support.jobs import COPY, cuda_job, lasting_source
 
-from ado.measure.cuda import target
+from ado.measure.cuda import inspection, target
 from ado.measure.cuda.presence import has_nvidia_device
 from ado.model.reader import ImportOptions
 from ado.ncu.driver import find_ncu
@@ -81,6 +81,22 @@ def test_an_ncu_that_writes_only_at_its_end_is_run_for_each_job(monkeypatch, cud
     for calls in (2, 3):
         assert inspected(runner, cuda_job()).profile.metrics.get("global.load.sectors") == 2_359_296
         assert len(ncu.calls) == calls
+
+
+@pytest.mark.parametrize(("most", "traces"), [(10, False), (1e6, True)])
+def test_the_accesses_of_a_kernel_with_very_many_are_counted_and_not_traced(
+    monkeypatch, cuda_runner, report, most, traces
+):
+    fake_gpu.install(monkeypatch)
+    monkeypatch.setattr(inspection, "_SLOW_US", 1)
+    monkeypatch.setattr(inspection, "_MOST_TRACED", most)
+    ncu = fake_ncu.install("bin", report, run_command=True)
+    runner = cuda_runner(ncu={"path": str(ncu.path.absolute())})
+    profile = inspected(runner, cuda_job()).profile
+    assert ("SourceCounters" in ncu.calls[-1]) == traces
+    assert any(line.file.endswith("k.cu") for line in profile.launches[0].lines) != traces
+    assert profile.metrics.origins["global.load.sectors"] == "measured"
+    assert not any(name.startswith("model.") for name in profile.metrics.values)
 
 
 @pytest.mark.gpu

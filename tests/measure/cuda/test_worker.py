@@ -149,6 +149,29 @@ def test_the_worker_holds_no_more_memory_after_many_points(monkeypatch, cuda_run
     assert max(held[11:]) <= max(held[8:11]) + 800 * 3
 
 
+def test_the_first_jobs_reference_runs_while_the_command_does_other_things(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    runner, job = cuda_runner(), cuda_job(python=TELLING.replace("BODY", "pass"))
+    runner.expect([job])
+    with runner.exclusive():
+        (pid,) = pids("reference")
+    runner.measure(job)
+    assert pids("reference") == [pid]
+
+
+def test_a_command_can_end_while_its_reference_hangs(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    os.mkfifo("begun")
+    python = (
+        "import os, signal\ndef reference(x): print(os.getpid(), file=open('begun', 'w')); signal.pause()"
+    )
+    runner = cuda_runner()
+    runner.expect([cuda_job(python=python)])
+    pid = int(Path("begun").read_text())
+    runner.close()
+    assert not psutil.pid_exists(pid)
+
+
 def test_a_verdict_alternates_on_the_same_buffers_and_moves_them(any_gpu, cuda_runner):
     sides = []
     for side in "ab":
