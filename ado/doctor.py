@@ -175,7 +175,7 @@ def _store() -> HealthCheck:
     except AdoError as error:
         return HealthCheck("store", "broken", str(error), fix)
     if waiting := list_waiting(waiting_places(store) if store else location.outboxes()):
-        detail = f"{location} lacks {len(waiting)} runs that wait for it, the first in {waiting[0]}"
+        detail = f"{location} lacks {len(waiting)} run folders that wait for it, the first in {waiting[0]}"
         return HealthCheck("store", "missing", detail, "`ado history` logs them, or says why it cannot")
     state = f"with {audits} audit{'' if audits == 1 else 's'}" if store else "which the first run creates"
     return HealthCheck("store", "ok", f"{location}, {state}")

@@ -31,9 +31,9 @@ variants:
 """
 # The command, with a clock around the cpu runner's `measure`, wherever that version keeps it.
 CLOCKED = """
-import importlib, importlib.util, sys, time
+import ado, importlib, os, sys, time
 from ado.cli.main import console_main
-package = "ado.measure" if importlib.util.find_spec("ado.measure") else "ado.runners"
+package = "ado.measure" if os.path.isdir(ado.__path__[0] + "/measure") else "ado.runners"
 runner = importlib.import_module(package + ".cpu.runner").CpuRunner
 measure, spent = runner.measure, []
 def clocked(self, job):

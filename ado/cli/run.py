@@ -51,12 +51,13 @@ def execute_run(args: argparse.Namespace) -> int:
     if request.options.audits:
         return _audit(request, args)
 
-    from ado.report import terminal
     from ado.sweep.run import run
 
     outcome = run(request)
     if not outcome.is_sweep:
         return emit_runs(outcome.runs, args)
+    from ado.report import terminal
+
     terminal.show_sweep(outcome.runs, request.options.plot.y)
     if outcome.plot:
         terminal.say(f"Plot: {outcome.plot}")
@@ -84,9 +85,10 @@ def execute_audit(args: argparse.Namespace) -> int:
 
 def _audit(request: "Request", args: argparse.Namespace) -> int:
     from ado.loop.audit import audit
-    from ado.report.terminal import say, show_audit
 
     audits = audit(request)
+    from ado.report.terminal import say, show_audit
+
     for record in audits:
         say()
         show_audit(record)

@@ -133,6 +133,7 @@ def _sweep(loop: Loop, request: Request, grid: Grid, defaults: list[str]) -> Fin
                     loop.append(audit, winner)
                 finally:
                     loop.publisher.save(winner.record, winner.files)
+        loop.publisher.wait()  # so that one thread at a time loads and uses matplotlib
         _summarize(request, runs, folder)
     with suppress(StoreError):
         if "sweep.png" in folder.files:

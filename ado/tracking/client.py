@@ -167,6 +167,8 @@ def guard(location: StoreLocation) -> Iterator[None]:
     # Each database driver and artifact store has errors of its own, and MLflow passes them on.
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
+        # SQLAlchemy wraps the database's own words in advice and the statement.
+        cause = re.sub(r"^.*?\([\w.]+Error\) | \[SQL: .*| \(Background on .*", "", cause)
         if re.search("Max retries exceeded|timeout exception|timed out", cause):
             cause = "the server does not answer"
         elif "out-of-date database schema" in cause:

@@ -220,7 +220,7 @@ def open_store(location: StoreLocation, keep: bool = False) -> Store:
     for item in [item for item in left if item.error][:3]:
         log.warning("the run in %s still waits: %s", item.path, item.error)
     if len(left) > 1:
-        log.warning("%d runs in all wait for the store; to give one up, delete its folder", len(left))
+        log.warning("%d run folders in all wait for the store; to give one up, delete it", len(left))
     return store
 
 
