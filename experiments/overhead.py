@@ -96,7 +96,7 @@ def first_point_s(folder: Path, points: int) -> float:
 
 def peak_mb(folder: Path, points: int) -> float:
     """Of the command's own process, to its end."""
-    with start(folder, HERE, "-m", "ado", *sweep(points)) as process:
+    with start(folder, HERE, "-m", "ado", *sweep(points), "cache=hot", "timing.processes=1") as process:
         watched = psutil.Process(process.pid)
         return max(watched.memory_info().rss for _ in process.stdout or ()) / 1e6
 

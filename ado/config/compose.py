@@ -64,7 +64,7 @@ class Composer:
         plain = {o.input_line: o for o in parsed if self._is_plain(o)}
         key = tuple(o.key_or_group if o.input_line in plain else o.input_line or "" for o in parsed)
         if key not in self._composed:
-            self._composed[key] = self._compose(overrides)
+            self._composed[key] = _without_hydra(self._compose(overrides))
         with self._one_line(overrides):
             for override in plain.values():
                 OmegaConf.update(self._composed[key], override.key_or_group, override.value())
@@ -134,9 +134,13 @@ class Composer:
 
 
 def to_data(config: DictConfig) -> dict[str, Any]:
-    nodes = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    data: Any = OmegaConf.to_container(nodes, resolve=True, throw_on_missing=True)
+    data: Any = OmegaConf.to_container(_without_hydra(config), resolve=True, throw_on_missing=True)
     return dict(data)
+
+
+def _without_hydra(config: DictConfig) -> DictConfig:
+    keys = [str(key) for key in config if key != "hydra"]
+    return config if len(keys) == len(config) else OmegaConf.masked_copy(config, keys)
 
 
 def first_value(override: Override) -> str:

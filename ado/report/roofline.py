@@ -97,8 +97,8 @@ def _roofline(placed: Placed, roofs: Roofs, captions: tuple[str, str]) -> bytes:
 
 
 def _rounded(limit: float, to_whole: Callable[[float], int]) -> float:
-    """To half a decade, so that a sweep's runs share their axes."""
-    return float(10 ** (to_whole(2 * math.log10(limit)) / 2))
+    """To a third of a decade, so that a sweep's runs share their axes."""
+    return float(10 ** (to_whole(3 * math.log10(limit)) / 3))
 
 
 def _roofs(

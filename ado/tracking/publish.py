@@ -36,7 +36,9 @@ def announce(store: Store, entry: RunRecord | Group, is_new: bool = False) -> No
     """Show it as running. `is_new` spares the search for an earlier attempt."""
     with _in_turn(store, entry):
         _link(store, entry)
-        if (run := _claim(store, entry, is_new)) and run.info.status != "RUNNING":
+        if (run := _claim(store, entry, is_new)) and isinstance(entry, RunRecord):
+            store.begun[entry.run_id] = run
+        elif run and run.info.status != "RUNNING":
             store.client.log(run, {"ado.status": "running"}, {}, {})
             store.client.set_status(entry.run_id, "RUNNING")
 
@@ -142,7 +144,8 @@ def _link(store: Store, entry: RunRecord | Group) -> Group | None:
 
 def _claim(store: Store, entry: RunRecord | Group, is_new: bool) -> Run | None:
     """The run to write to, found or made. None if the store has this revision. Sets `entry.run_id`."""
-    found = store.with_id(entry.run_id)
+    # If a begun run was deleted since, writing to it fails, and the next attempt looks it up.
+    found = [store.begun.pop(entry.run_id)] if entry.run_id in store.begun else store.with_id(entry.run_id)
     if not is_new and not any(run.info.lifecycle_stage == "active" for run in found):
         copies = [(run, run.data.tags.get(AUDIT_ID)) for run in store.with_uid(entry.uid)]
         found += [run for run, audit in copies if not (audit and entry.audit_id) or audit == entry.audit_id]

@@ -113,11 +113,11 @@ class Publisher:
             return len(self._queue) <= backlog
 
     def close(self) -> None:
-        if self._waiting and self._retry_at < time.monotonic() + _REST:
-            self._retry_at = 0
-            self._submit(None)
         try:
-            self.wait()
+            if self.wait() and self._waiting and self._retry_at < time.monotonic() + _REST:
+                self._retry_at = 0
+                self._submit(None)
+                self.wait()
         except KeyboardInterrupt:
             log.info("publishing the finished runs; Ctrl-C again leaves that to the next command")
             self.wait()

@@ -36,6 +36,7 @@ class Store:
         self.client = Client(location)
         self.links = Links(self.client.experiment_id)
         self.ids: dict[str, str] = {}  # run ids, by uid or by the id that the run had elsewhere
+        self.begun: dict[str, Run] = {}  # as they were made, which spares reading them back
         self._records: dict[tuple[str, str], RunRecord] = {}  # of audits, which are read again and again
 
     def with_id(self, run_id: str) -> list[Run]:
