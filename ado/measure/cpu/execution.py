@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from ado.measure.checking import Checker, require_inputs_intact
-from ado.measure.cpu.caches import cache_sizes
+from ado.measure.cpu.machine import cache_sizes
 from ado.measure.data import (
     Arrays,
     Conversion,

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from ado.measure.cpu import loops
-from ado.measure.cpu.caches import cache_sizes
+from ado.measure.cpu.machine import cache_sizes
 from ado.measure.data import aligned_empty
 from ado.model.profile import Roofs
 

@@ -32,6 +32,7 @@ REPORT = "profile.ncu-rep"
 _READER = ("ado.ncu.native", "ncu_report")
 # ncu traces a warp's access in about 2 ns. Only a slow kernel can have very many.
 _MOST_TRACED, _SLOW_US = 2e9, 20_000
+_SAMPLED_INSTRUCTIONS = 4e8  # a few blocks show each line's pattern
 _REQUESTS: tuple[Metric, ...] = ("global.load.requests", "global.store.requests", "shared.requests")
 # The metrics that still mean something beside a timing at another size.
 _SIZE_FREE_SUFFIXES = ("_pct",)
@@ -225,8 +226,10 @@ class Inspector:
         if own.set or own.size or not job.launches or (timed.metrics.get("time.p50_us") or 0) < _SLOW_US:
             return None
         self.expect(sessions, Selection(traces_accesses=False))
+        runner = self.settings.runner.model_copy(update={"max_instructions": _SAMPLED_INSTRUCTIONS})
+        emulator = EmulatorRunner(self.settings.model_copy(update={"runner": runner}), self.device, ())
         with suppress(AdoError):
-            counted = EmulatorRunner(self.settings, self.device, ()).count(job).profile
+            counted = emulator.count(job).profile
             if sum(counted.metrics.get(name) or 0 for name in _REQUESTS) > _MOST_TRACED:
                 return counted
         return None

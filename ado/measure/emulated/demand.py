@@ -1,16 +1,18 @@
-"""From counts of PTX to what a GPU would be asked to do. ptxas expands some instructions, and adds spills."""
+"""A launch's counts of PTX, and what they would ask of a GPU.
+
+ptxas expands some instructions, and adds spills.
+"""
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import fields
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 
 from ado.analysis.time_model import Demand
-from ado.emulator import Counters
+from ado.emulator import Counters, Footprint, Result, SourceLine
 from ado.hardware.architectures import SECTOR_BYTES, WARP, Architecture, capability
 from ado.measure.emulated.session import fit
-from ado.measure.emulated.tally import Tally
 from ado.measure.launches.prepare import Prepared
 
 Changes = Mapping[str, int]  # instructions added to each pipe, or taken from it, for one of PTX
@@ -28,6 +30,38 @@ _INTEGER_TO_FLOAT = r"cvt\.r[nz]\.f32\.[su]32"
 _FLOAT_ATOMIC = r"(atom|red)\..*(f16|f32|f64).*"
 _ASYNC_COPY = r"cp\.async\.c[ag]\..*"
 _SPILL_BYTES = 4
+
+
+@dataclass
+class Tally:
+    total: Counters
+    lines: dict[SourceLine, Counters]
+    opcodes: dict[str, float]
+    footprints: dict[str, Footprint]
+    hottest_atomics: float
+    hottest_atomic_requests: float
+    blocks_run: int
+    prefix_only: bool = False  # only the first blocks could run
+    error: float = 0.0  # the relative standard error of an extrapolated instruction count
+
+    @classmethod
+    def of(cls, runs: Sequence[Result], scale: float = 1.0) -> "Tally":
+        """Sums times `scale`. Footprints and contention do not add up, and are the first run's."""
+        lines: dict[SourceLine, Counters] = {}
+        opcodes: Counter[str] = Counter()
+        for run in runs:
+            opcodes.update(run.opcodes)
+            for line, counters in run.lines.items():
+                lines[line] = lines.get(line, Counters()) + counters
+        return cls(
+            total=sum((run.total for run in runs), Counters()).scaled(scale),
+            lines={line: counters.scaled(scale) for line, counters in lines.items()},
+            opcodes={opcode: count * scale for opcode, count in opcodes.items()},
+            footprints=runs[0].footprints,
+            hottest_atomics=runs[0].hottest_atomics,
+            hottest_atomic_requests=runs[0].hottest_atomic_requests,
+            blocks_run=sum(run.blocks_run for run in runs),
+        )
 
 
 def demand_of(step: Prepared, tally: Tally, spills: Counters) -> Demand:

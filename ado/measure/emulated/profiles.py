@@ -8,8 +8,7 @@ from ado.analysis.time_model import model_time
 from ado.emulator import Counters
 from ado.hardware.architectures import SECTOR_BYTES
 from ado.hardware.device import Device
-from ado.measure.emulated.demand import demand_of, spill_counters, tensor_flops
-from ado.measure.emulated.tally import Tally
+from ado.measure.emulated.demand import Tally, demand_of, spill_counters, tensor_flops
 from ado.measure.launches.prepare import Prepared
 from ado.model.job import Job
 from ado.model.metrics import Metrics, Origin

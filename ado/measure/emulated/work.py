@@ -1,6 +1,6 @@
 """What the worker does for one job: run it whole if it is short enough, or else sample it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -10,16 +10,16 @@ from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.checking import Checker, require_inputs_intact
 from ado.measure.data import FIRST, VARIED, Conversion, Draw, Inputs, has_varied_rows
+from ado.measure.emulated.counting import count_sampled, count_whole, forecast, run_uncounted
+from ado.measure.emulated.demand import Tally
 from ado.measure.emulated.profiles import build_profile
-from ado.measure.emulated.sampling import count_sampled, forecast
 from ado.measure.emulated.session import OverBudget, Session, prepare_launches
-from ado.measure.emulated.shrinking import smaller_jobs
 from ado.measure.emulated.stand_ins import stand_in_buffers
-from ado.measure.emulated.tally import Tally
-from ado.measure.emulated.whole import count_whole, run_uncounted
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
+from ado.model.expr import evaluate
 from ado.model.job import Job
+from ado.model.resolve import resize, resolve
 from ado.model.settings import Settings
 from ado.system.errors import InputError, Skipped, VariantError
 from ado.system.units import format_size
@@ -134,3 +134,51 @@ def _fits(job: Job) -> bool:
     except InputError:
         return False
     return True
+
+
+def smaller_jobs(job: Job, share: float) -> Iterator[Job]:
+    """The config's `check_size`, then ever smaller sizes, the first with at most `share` of the work."""
+    wanted = share * _work(job)
+    current: Job | None = job
+    if job.spec.check_size:
+        current = resize(job, job.spec.check_size)
+        if current.skip_reason:
+            raise InputError(f"the check_size of {job.kernel} {current.skip_reason}")
+        yield current
+        wanted = min(wanted, _work(current) / 4)
+    while current and (current := _shrink(current)):
+        if _work(current) <= wanted:
+            yield current
+            wanted = _work(current) / 4
+
+
+def _work(job: Job) -> float:
+    return job.flops or job.footprint
+
+
+def _shrink(job: Job) -> Job | None:
+    """Cut the largest size that can be cut. Sizes that the config derives from others follow them."""
+    free = {name: value for name, value in job.size.items() if not _is_derived(job, name)}
+    for name in sorted(free, key=free.__getitem__, reverse=True):
+        for value in _candidates(free[name]):
+            try:
+                smaller = resolve(job.spec, job.variant, job.target, free | {name: value}, job.params)
+            except InputError:
+                continue
+            if smaller.skip_reason is None and _work(smaller) < _work(job):
+                return smaller
+    return None
+
+
+def _candidates(size: int) -> list[int]:
+    """Taking off a power of two keeps the remainder by any tile, so that an awkward size stays awkward."""
+    return [size - (1 << (size // 2).bit_length() - 1), size // 2] if size > 1 else []
+
+
+def _is_derived(job: Job, name: str) -> bool:
+    expression = job.spec.size[name]
+    try:
+        evaluate(expression, {})
+    except InputError:
+        return evaluate(expression, job.size) == job.size[name]
+    return False

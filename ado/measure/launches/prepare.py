@@ -1,21 +1,34 @@
-"""Compile a job's launches for a device, and check all that can be checked before they run."""
+"""Compile a job's launches for a device, and refuse with the reason one that a GPU would refuse."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ado.analysis.occupancy import launch_metrics
-from ado.hardware.architectures import build_arch, runs_on
+from ado.analysis.occupancy import launch_metrics, occupancy
+from ado.hardware.architectures import (
+    MAX_BLOCK,
+    MAX_CLUSTER,
+    MAX_GRID,
+    MAX_THREADS,
+    REGISTERS_PER_SM,
+    build_arch,
+    runs_on,
+)
 from ado.hardware.device import Device, Gpu
-from ado.measure.launches.limits import check_limits
-from ado.measure.launches.numba_arrays import numba_signature, numba_values
-from ado.measure.launches.packing import Passed, pack, pointers
-from ado.measure.launches.signatures import choose_kernel, passed_values
+from ado.measure.launches.arguments import (
+    Passed,
+    choose_kernel,
+    numba_signature,
+    numba_values,
+    pack,
+    passed_values,
+    pointers,
+)
 from ado.measure.sources import code_files
 from ado.model.job import Dim3, Job, Launch
 from ado.model.profile import LaunchProfile
-from ado.system.errors import InputError, Skipped
+from ado.system.errors import InputError, Skipped, VariantError
 from ado.toolchain.build import build
 from ado.toolchain.program import BuildRequest, Kernel, Program
 
@@ -126,3 +139,48 @@ def ptx_files(prepared: Sequence[Prepared]) -> dict[str, bytes]:
         name += f"-{len(files) + 1}" if f"{name}.ptx.txt" in files else ""
         files[f"{name}.ptx.txt"] = program.ptx_path.read_bytes()
     return files
+
+
+def check_limits(launch: Launch, kernel: Kernel, gpu: Gpu) -> None:
+    if problem := next(_problems(launch, kernel, gpu), None):
+        raise VariantError(f"cannot launch {kernel.name}: {problem}")
+
+
+def _problems(launch: Launch, kernel: Kernel, gpu: Gpu) -> Iterator[str]:
+    threads = math.prod(launch.block)
+    if threads > MAX_THREADS:
+        yield f"a block of {threads:,} threads is over the limit of {MAX_THREADS:,}"
+    for name, extents, limits in (("block", launch.block, MAX_BLOCK), ("grid", launch.grid, MAX_GRID)):
+        for axis, extent, limit in zip("xyz", extents, limits, strict=True):
+            if extent > limit:
+                yield f"{name}.{axis} is {extent:,}, over the limit of {limit:,}"
+    if kernel.max_threads and threads > kernel.max_threads:
+        yield f"a block of {threads} threads is over its __launch_bounds__ of {kernel.max_threads}"
+    if kernel.required_block and launch.block != kernel.required_block:
+        yield f"it requires the block {list(kernel.required_block)}, not {list(launch.block)}"
+
+    facts, registers = gpu.architecture, kernel.resources.registers
+    shared = kernel.resources.shared_bytes + launch.shared_bytes
+    if shared > (allowed := facts.max_shared_per_block):
+        yield f"a block needs {shared:,} bytes of shared memory, and {gpu.arch} allows {allowed:,}"
+    resident = occupancy(facts, threads, registers, shared).blocks * gpu.sms
+    if not resident:
+        yield (
+            f"{threads} threads of {registers} registers each do not fit an SM's {REGISTERS_PER_SM:,}; "
+            f"use a smaller block, or __launch_bounds__({threads})"
+        )
+    if kernel.cooperative and (blocks := math.prod(launch.grid)) > resident:
+        yield f"it synchronises the grid, so its {blocks:,} blocks must all be resident, and {resident:,} fit"
+    yield from _cluster_problems(launch, kernel)
+
+
+def _cluster_problems(launch: Launch, kernel: Kernel) -> Iterator[str]:
+    cluster = kernel.required_cluster or launch.cluster
+    if cluster is None:
+        return
+    if launch.cluster and launch.cluster != cluster:
+        yield f"its __cluster_dims__ are {list(cluster)}, not {list(launch.cluster)}"
+    if math.prod(cluster) > MAX_CLUSTER:
+        yield f"a cluster of {math.prod(cluster)} blocks is over the limit of {MAX_CLUSTER}"
+    if any(blocks % step for blocks, step in zip(launch.grid, cluster, strict=True)):
+        yield f"the grid {list(launch.grid)} is no multiple of the cluster {list(cluster)}"

@@ -1,4 +1,4 @@
-from ado.measure.cpu.caches import from_sysctl, from_sysfs
+from ado.measure.cpu.machine import from_sysctl, from_sysfs
 
 KIB, MIB = 1 << 10, 1 << 20
 

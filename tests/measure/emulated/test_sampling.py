@@ -4,9 +4,9 @@ import pytest
 from support.emulated import emulator
 from support.jobs import COPY, cuda_job
 
-from ado.measure.emulated.sampling import block_runs
-from ado.measure.emulated.shrinking import smaller_jobs
+from ado.measure.emulated.counting import block_runs
 from ado.measure.emulated.stand_ins import stand_in_buffers
+from ado.measure.emulated.work import smaller_jobs
 from ado.model.resolve import resize
 from ado.system.errors import Skipped, VariantError, WrongResult
 

@@ -1,9 +1,11 @@
-"""Hold a launch's arguments against the kernel's parameters. The driver would take any bytes."""
+"""A launch's arguments, checked against the kernel's parameters and packed. The driver takes any bytes."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ado.measure.launches.packing import Passed, size_of
+import numpy as np
+
 from ado.model.dtypes import is_float, numpy_dtype
 from ado.model.job import Buffer, Job, Launch, Scalar, Struct
 from ado.system.errors import InputError
@@ -17,6 +19,8 @@ _DTYPES = {
     "unsigned int": "uint32", "unsigned short": "uint16", "unsigned char": "uint8", "bool": "bool",
 }  # fmt: skip
 _FLOAT_VECTOR = re.compile(r"(double|float|__half|__nv_bfloat16)[1-4]")
+# A `str` is a pointer to the buffer of that name.
+Passed = str | Scalar | Struct
 
 
 def passed_values(job: Job, launch: Launch) -> list[Passed]:
@@ -115,3 +119,58 @@ def _describe(parameter: Parameter) -> str:
     if dtype := _DTYPES.get(parameter.type):
         return f"{parameter.type} ({dtype})"
     return parameter.type + (f" ({parameter.size} bytes)" if parameter.kind != "pointer" else "")
+
+
+def numba_signature(job: Job, launch: Launch) -> tuple[tuple[str, int | None], ...]:
+    """Each argument's dtype, and its rank if it is an array."""
+    signature: list[tuple[str, int | None]] = []
+    for value in passed_values(job, launch):
+        if isinstance(value, Struct):
+            raise InputError(f"{launch.entry} is a numba kernel, which cannot take a struct")
+        if isinstance(value, str):
+            signature.append((job.buffers[value].dtype, len(job.buffers[value].shape)))
+        else:
+            signature.append((value.dtype, None))
+    return tuple(signature)
+
+
+def numba_values(job: Job, launch: Launch) -> list[Passed]:
+    values: list[Passed] = []
+    for value in passed_values(job, launch):
+        values += _spread(value, job.buffers[value]) if isinstance(value, str) else [value]
+    return values
+
+
+def _spread(name: str, buffer: Buffer) -> list[Passed]:
+    """Two owners that device code never looks at, the length, the item size, the data, shape and strides."""
+    shape, itemsize = buffer.shape, numpy_dtype(buffer.dtype).itemsize
+    strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    head = [Scalar(dtype="int64", value=number) for number in (0, 0, math.prod(shape), itemsize)]
+    return [*head, name, *(Scalar(dtype="int64", value=number) for number in (*shape, *strides))]
+
+
+def pack(value: Passed, addresses: Mapping[str, int], align: int = 1) -> bytes:
+    """`align` is that of a struct which asks for more than its members do."""
+    if isinstance(value, str):
+        return np.uint64(addresses[value]).tobytes()
+    if isinstance(value, Scalar):
+        return np.array(value.value, numpy_dtype(value.dtype)).tobytes()
+    packed = b""
+    for member in value.fields.values():
+        raw = pack(member, addresses)
+        packed = _padded(packed, len(raw)) + raw
+        align = max(align, len(raw))
+    return _padded(packed, align)
+
+
+def pointers(value: Passed) -> list[str]:
+    members = value.fields.values() if isinstance(value, Struct) else [value]
+    return [member for member in members if isinstance(member, str)]
+
+
+def size_of(value: Passed, align: int = 1) -> int:
+    return len(pack(value, dict.fromkeys(pointers(value), 0), align))
+
+
+def _padded(raw: bytes, multiple: int) -> bytes:
+    return raw + bytes(-len(raw) % multiple)

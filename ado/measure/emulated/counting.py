@@ -1,24 +1,49 @@
-"""Count launches that are too long to run whole, from runs of consecutive blocks spread over the grid.
+"""Count a launch: whole, or if it is too long, from runs of consecutive blocks spread over the grid.
 
 Consecutive blocks show what neighbours share, and the spread shows how the work varies.
 """
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ado.emulator import L2Cache, Options, Result
 from ado.hardware.architectures import SECTOR_BYTES
-from ado.measure.emulated.demand import tensor_flops
+from ado.measure.emulated.demand import Tally, tensor_flops
 from ado.measure.emulated.session import KernelFault, Session, fit
-from ado.measure.emulated.tally import Tally
 from ado.measure.emulated.traffic import Residency, Sample
 
 _RUNS = 8
 _PILOT_SHARE = 64  # a forecast may take this part of the limit, and a sample the next
 _SAMPLE_SHARE = 6
 _GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def run_uncounted(session: Session, quiet: bool = False) -> Mapping[str, np.ndarray]:
+    """`quiet` drops what the kernels print."""
+    for index in range(len(session.steps)):
+        if quiet:
+            session.require_clean(index, session.run(index, Options(count=False)))
+        else:
+            session.finish(index, Options(count=False))
+    return session.buffers
+
+
+def count_whole(session: Session, hot: bool) -> list[Tally]:
+    """Hot caches are what an earlier call of the same variant leaves behind."""
+    options = Options(l2=L2Cache(session.device.cache_bytes))
+    indices = range(len(session.steps))
+    if hot:
+        written = {name for name, buffer in session.job.buffers.items() if buffer.role != "input"}
+        saved = {name: session.buffers[name].copy() for name in written}
+        for index in indices:
+            session.finish(index, options)
+        for name, array in saved.items():
+            session.buffers[name][...] = array
+    return [Tally.of([session.finish(index, options)]) for index in indices]
 
 
 def forecast(session: Session) -> list[float]:
