@@ -17,6 +17,7 @@ from ado.results.chain import require_same_setting
 from ado.system.errors import InputError, StoreError
 from ado.system.text import storable
 from ado.system.userfile import UserFile
+from ado.tracking.publish import MOST_PLOTS
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,6 @@ READERS: tuple[str, ...] = (
 )
 
 _NVPROF = re.compile(r"^==\d+== (?:NVPROF is profiling|Profiling result:)", re.MULTILINE)
-_PLOTTED_RUNS = 5  # a plot takes longer than all else that is done for a run
 
 
 def import_files(
@@ -51,7 +51,7 @@ def import_files(
         _require_one_chain(found, audit, force)
     found[-1].record.hypothesis = note or found[-1].record.hypothesis
     by_time = sorted(found, key=lambda run: -(run.record.profile.metrics.get("profile.total_us") or 0))
-    plotted = {id(run) for run in by_time[:_PLOTTED_RUNS]}
+    plotted = {id(run) for run in by_time[:MOST_PLOTS]}
     name = Path(paths[0]).name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     group = Group(kind="import", name=name) if audit is None and len(found) > 1 else None
     with closing(Publisher()) as publisher, publisher.group(group) if group else nullcontext():

@@ -41,6 +41,7 @@ class RunResult:
     record: RunRecord
     snapshot: Snapshot | None = None  # where it was measured in this process
     files: dict[str, bytes | Path] = field(default_factory=dict)
+    plots: bool = True
     refusal: InputError | None = None  # where the run failed because its config or machine is at fault
 
 
@@ -107,7 +108,7 @@ class Loop:
             log.info("%s: %s", what, tables.outcome(record))
             yield record
         finally:
-            self.publisher.save(record, result.files)
+            self.publisher.save(record, result.files, result.plots)
 
     def inspect(self, result: RunResult) -> None:
         """Add the profiler's view to a result that is ok."""

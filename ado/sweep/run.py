@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import get_args
 
 from ado.config.points import Point
@@ -18,7 +19,7 @@ from ado.results.folder import RunFolder, digest
 from ado.sweep import search
 from ado.sweep.launchers import Launcher
 from ado.system.errors import AdoError, InputError, StoreError
-from ado.tracking.publish import RANKING
+from ado.tracking.publish import MOST_PLOTS, RANKING
 
 
 @dataclass
@@ -133,7 +134,7 @@ def _sweep(loop: Loop, request: Request, grid: Grid, defaults: list[str]) -> Fin
                     loop.append(audit, winner)
                 finally:
                     loop.publisher.save(winner.record, winner.files)
-        loop.publisher.wait()  # so that one thread at a time loads and uses matplotlib
+        _draw_leaders(loop, runs)
         _summarize(request, runs, folder)
     with suppress(StoreError):
         if "sweep.png" in folder.files:
@@ -160,6 +161,17 @@ def _group(loop: Loop, request: Request) -> Group:
     return group
 
 
+def _draw_leaders(loop: Loop, runs: Sequence[RunRecord]) -> None:
+    """Runs that wait for the store are drawn when they reach it."""
+    with suppress(StoreError):
+        loop.publisher.store()
+        by_place = zip_longest(*ranking.rankings(runs).values())
+        for leader in [run for place in by_place for run in place if run][:MOST_PLOTS]:
+            if leader.status == "ok" and "roofline.png" not in leader.artifacts:
+                loop.publisher.save(leader)
+        loop.publisher.wait()  # so that one thread at a time uses matplotlib
+
+
 def _summarize(request: Request, runs: Sequence[RunRecord], folder: RunFolder) -> None:
     from ado.report.sweep import sweep_png
 
@@ -183,6 +195,8 @@ class Here:
     def measure(self, points: Iterable[Point]) -> Iterator[RunResult]:
         for number, point in enumerate(self.loop.runners.ahead_of(points), start=1):
             result = self.loop.prepare(point, self.group.uid)
+            # Where drawing cannot overlap with measuring, it is left for the leaders at the end.
+            result.plots = not self.loop.runners.of(point).times_the_host
             yield self.loop.execute(result, f"[{number}/{self.size}]" * bool(self.size))
 
     def inspect(self, winners: Sequence[RunResult]) -> None:

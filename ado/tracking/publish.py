@@ -24,6 +24,7 @@ from ado.tracking.store import AUDIT_ID, KIND, NOTE, PARENT, RECORD_HASH, REVISI
 log = logging.getLogger(__name__)
 
 RANKING = "ranking.csv"
+MOST_PLOTS = 5  # of runs that someone waits for: a plot takes as long as all else that is done for one
 
 _STATUSES = {"ok": "FINISHED", "skipped": "FINISHED", "killed": "KILLED"}
 _RUN_TAGS = (

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +59,7 @@ class Publisher:
         self._store: Store | None = None
         self._error: StoreError | None = None
         self._retry_at = 0.0
+        self._is_awaited = False
         self._waiting: list[_Item] = []
         self.is_done = False  # after closing: whether the store has everything
 
@@ -106,10 +107,12 @@ class Publisher:
     def wait(self, backlog: int = 0) -> bool:
         """Until no more than `backlog` runs are in line. False if the store hangs."""
         with self._changed:
+            self._is_awaited = True
             if not (self._hangs or self._changed.wait_for(lambda: len(self._queue) <= backlog, _WORD_S)):
                 log.info("waiting for the store at %s", self.location)
             while len(self._queue) > backlog and not self._hangs:
                 self._changed.wait(0.2)
+            self._is_awaited = False
             return len(self._queue) <= backlog
 
     def close(self) -> None:
@@ -169,6 +172,9 @@ class Publisher:
             self._waiting += [item] if item else []
             if self._progress >= self._retry_at:
                 self._attempt()
+            if item and item.running and not self._is_awaited:
+                with suppress(ImportError):
+                    import ado.report.roofline  # noqa: F401 - so that matplotlib loads while the first run is measured
             if item and item.path and isinstance(item.original, RunRecord) and self._waiting[-1:] == [item]:
                 told = "%s. The run is kept in %s, and the next ado command will log it"
                 log.warning(told, item.error or self._error, item.path)
@@ -280,7 +286,6 @@ def _publish(store: Store, item: _Item) -> None:
     if item.running:
         announce(store, entry, item.is_new)
         original.run_id = entry.run_id
-        import ado.report.roofline  # noqa: F401 - so that matplotlib loads while the first run is measured
     else:
         item.was_due = publish(store, RunFolder(entry, folder.files), item.is_new, item.plots)
     for name in _PUBLISHED_FIELDS if isinstance(entry, Group) or not item.running else ():

@@ -55,6 +55,12 @@ def test_a_sweep_ranks_within_each_size():
     assert "ado ui" in result.out
 
 
+def test_a_sweep_that_times_the_host_draws_its_five_leaders():
+    runs = ado("run", "-m", *write_toy(), *QUICK, "params.PAUSE=1,20", "size.n=1,2,3", "--json").runs
+    drawn = [artifact(run["run_id"], "roofline.png").exists() for run in runs]
+    assert drawn == [True] * 5 + [False]
+
+
 def test_what_users_code_prints_stays_out_of_the_json(capfd):
     choose = write_toy(code=CODE + "\nprint('chatter')")
     assert ado("run", *choose, *QUICK, "--json").runs[0]["status"] == "ok"
