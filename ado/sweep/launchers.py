@@ -301,6 +301,8 @@ class Task:
                 held.enter_context(host_lock("turn on the CPU"))
             elif runner.name == "cuda" and self.pick_gpu:
                 runner = runner.model_copy(update={"gpu": held.enter_context(free_gpu(self.folder))})
+            if self.parent_pid not in (None, os.getpid(), os.getppid()):
+                os._exit(1)  # its turn came only because the command was killed
             yield replace(point, settings=point.settings.model_copy(update={"runner": runner}))
 
     def _settle_in(self) -> None:
