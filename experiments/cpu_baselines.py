@@ -43,7 +43,7 @@ def prepare(kernel: str, threads: int) -> tuple[Job, dict[str, Call]]:
     size, variants = CASES[kernel]
     overrides = [f"kernel={kernel}", "runner=cpu", *(f"size.{pair}" for pair in size.split())]
     jobs = {name: Request([*overrides, f"variant={name}"]).points()[0].job for name in (*variants, "library")}
-    draw = Inputs(jobs["tuned"], seed=0, many=False).draw(FIRST)
+    draw = Inputs(jobs["tuned"], seed=0).draw(FIRST)
     checker = Checker(jobs["tuned"], lambda job, draw: {})  # these kernels have references
     calls: dict[str, Call] = {}
     for name, job in jobs.items():

@@ -114,6 +114,8 @@ def add_roofline(profile: Profile) -> None:
 
 def doubt(profile: Profile) -> str | None:
     """Why a time is too good to be true, if it is."""
+    if profile.doubts:
+        return profile.doubts[0]
     placement, traffic, roofs = place(profile), bytes_of(profile), profile.roofs
     if not (placement and traffic and roofs):
         return None

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ado.measure.data import FIRST, VARIED, Arrays, Draw, as_problem, call_arguments, named_results
+from ado.measure.data import FIRST, VARIED, Arrays, Draw, as_problem, call_arguments, inputs_of, named_results
 from ado.measure.sources import reference_job
 from ado.measure.usercode import bind
-from ado.model.dtypes import epsilon, is_float
+from ado.model.dtypes import epsilon, is_float, largest_value
 from ado.model.job import Job, buffers_of
 from ado.model.metrics import Origin
 from ado.model.profile import Profile
@@ -25,8 +25,10 @@ _ROUNDINGS = 4  # epsilons allowed for each source of error: about nine standard
 _FEW = 1024  # fewer outputs than this say little about their own typical size
 _TF32_EPSILON = 2.0**-10
 # Later draws look for a wrong algorithm or skipped work. A tolerance that just fits the first must fit them.
-_SLACK = {FIRST: 1, VARIED: 4}
-_TIMED_SLACK = 2
+_SLACK = {FIRST: 1.0, VARIED: 4.0}
+_TIMED_SLACK = 2.0
+_MOST_RTOL = 0.125  # that slack may lead to
+_TIES = 4  # elements, or one in a thousand
 _NEAR_MISS = 30  # times the tolerance
 _WHEN = {
     FIRST: "",
@@ -53,6 +55,7 @@ class Checker:
         self.job, self.run_first = job, run_first
         self.notes: list[str] = []
         self._checked = 0
+        self._ties: dict[str, str] = {}
         self._scales: dict[tuple[str, bool], float] = {}
         self._worst = (0.0, 0.0)
         if not job.spec.reference:
@@ -73,7 +76,11 @@ class Checker:
             errors = self.errors(actual, expected, *self._tolerance(name, draw))
             if errors.wrong and self._widen_scale(name, draw):
                 errors = self.errors(actual, expected, *self._tolerance(name, draw))
-            if errors.wrong:
+            if errors.wrong and self._may_be_ties(name, errors, draw):
+                self._ties.setdefault(
+                    name, f"A near tie, or a race: {self._describe(name, actual, errors, draw)}"
+                )
+            elif errors.wrong:
                 raise WrongResult(self._describe(name, actual, errors, draw))
             if draw.number == FIRST:
                 self._worst = max(self._worst[0], errors.largest), max(self._worst[1], errors.used)
@@ -84,6 +91,7 @@ class Checker:
         profile.metrics.put("check.tolerance_used_pct", 100 * self._worst[1], origin)
         profile.metrics.put("check.calls", self._checked, origin)
         profile.notes += self.notes
+        profile.warnings += self._ties.values()
 
     def _of_first(self, draw: Draw) -> dict[str, Any]:
         first = reference_job(self.job)
@@ -96,24 +104,44 @@ class Checker:
                 raise error(f"{first.variant}, which stands in for the reference, leaves NaN in {name}")
         return expected
 
-    def _tolerance(self, name: str, draw: Draw) -> tuple[float, float]:
-        job, slack = self.job, _SLACK.get(draw.number, _TIMED_SLACK)
-        dtype, varied = job.buffers[name].dtype, draw.number == VARIED
+    def _tolerance(self, name: str, draw: Draw) -> tuple[float, float, float]:
+        """rtol and atol, and a limit for `errors`."""
+        job, dtype, varied = self.job, self.job.buffers[name].dtype, draw.number == VARIED
         if not (job.tolerance or is_float(dtype)):
-            return 0.0, 0.0
+            return 0.0, 0.0, math.inf
         expected, key = self.expect(draw)[name], (name, varied)
-        if key not in self._scales or math.prod(expected.shape) < _FEW:
-            self._scales[key] = max(self._scales.get(key, 0), _typical_size(self.sample(expected)))
+        is_few, usual = math.prod(expected.shape) < _FEW, self._scales.get((name, False), 0)
+        if is_few or key not in self._scales:
+            self._scales[key] = max(
+                self._scales.get(key, usual * is_few), _typical_size(self.sample(expected))
+            )
+        scale = self._scales[key]
         if job.tolerance:
-            # Rows with an offset add up to more, and so do their errors.
-            growth = self._scales[key] / (self._scales.get((name, False)) or math.inf)
-            return slack * job.tolerance.rtol, slack * job.tolerance.atol * max(1, growth)
-        # Rounding of the inputs and the output costs the same at any length; that of the sums grows with it.
-        storage = max(epsilon(buffer.dtype) for buffer in job.buffers.values())
-        storage = max(storage, _TF32_EPSILON if job.precision == "tensor_tf32" else 0)
-        sums = min(epsilon(dtype), epsilon("float32")) * math.sqrt(job.sum_length)
-        rtol = slack * _ROUNDINGS * (storage + sums)
-        return rtol, rtol * self._scales[key]
+            rtol, atol = job.tolerance.rtol, job.tolerance.atol
+            if draw.number != FIRST:
+                # Among many draws, one cancels to nearly nothing. Rows with an offset add up to more.
+                atol = max(atol, rtol * scale, atol * scale / (usual or math.inf) * varied)
+        else:
+            # Rounding of the inputs and the output costs the same at any length; that of the sums grows.
+            storage = max(epsilon(buffer.dtype) for buffer in job.buffers.values())
+            storage = max(storage, _TF32_EPSILON if job.precision == "tensor_tf32" else 0)
+            sums = min(epsilon(dtype), epsilon("float32")) * math.sqrt(job.sum_length)
+            rtol = _ROUNDINGS * (storage + sums)
+            atol = rtol * scale
+        slack = _SLACK.get(draw.number, _TIMED_SLACK)
+        slack = max(1, _MOST_RTOL / rtol) if slack * rtol > _MOST_RTOL else slack
+        # Those sums may overflow a narrow type, which is no fault of the kernel's.
+        return slack * rtol, slack * atol, largest_value(dtype) if varied and is_float(dtype) else math.inf
+
+    def _may_be_ties(self, name: str, errors: Errors, draw: Draw) -> bool:
+        """Over hundreds of draws, rounding will tip some index or bin that is computed from floats."""
+        size, buffers = math.prod(self.job.buffers[name].shape), self.job.buffers
+        is_rounded = not is_float(buffers[name].dtype) and any(
+            is_float(b.dtype) for b in inputs_of(self.job).values()
+        )
+        return (
+            is_rounded and draw.number != FIRST and errors.wrong <= min(size // 8, max(_TIES, size // 1000))
+        )
 
     def _widen_scale(self, name: str, draw: Draw) -> bool:
         """A few outputs can all be small by cancellation, so ask how far noise in the inputs moves them."""
@@ -141,7 +169,7 @@ class Checker:
         text = f"{errors.wrong:,} of {want.size:,} elements of {name} are wrong"
         if errors.unwritten:
             text += f" ({errors.unwritten:,} are NaN: never written, or computed from unwritten memory)"
-        rtol, atol = self._tolerance(name, draw)
+        rtol, atol, _ = self._tolerance(name, draw)
         limits = f" (rtol {rtol:.2g}, atol {atol:.2g})" if is_float(got.dtype.name) or rtol or atol else ""
         text += _WHEN.get(draw.number, _WHEN_TIMED)
         text += f"; the first, at {list(index)}, is {got[index]} and should be {want[index]}{limits}"
@@ -185,10 +213,13 @@ class Checker:
     def sample(self, array: Any) -> np.ndarray:
         return np.asarray(array.flat[:: sample_step(array.size)])
 
-    def errors(self, actual: Any, expected: Any, rtol: float, atol: float) -> Errors:
+    def errors(self, actual: Any, expected: Any, rtol: float, atol: float, limit: float) -> Errors:
+        """With a finite `limit`, elements that should be larger do not count, nor do infinities and NaN."""
         exact = not is_float(actual.dtype.name) and rtol == atol == 0
         wrong, unwritten, first, largest, used = 0, 0, 0, 0.0, 0.0
         for start, got, want in _chunks(actual, expected, exact):
+            if math.isfinite(limit):
+                got = np.where(np.isfinite(got) & (np.abs(want) <= limit), got, want)
             bad = got != want
             if not exact:
                 with np.errstate(all="ignore"):

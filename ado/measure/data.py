@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ado.measure.usercode import asked_for, bind
 from ado.model.dtypes import is_float, numpy_dtype
 from ado.model.job import Argument, Buffer, Job, Scalar, Struct, buffers_of
+from ado.model.profile import Profile
 from ado.model.spec import InitSpec
 from ado.system.errors import InputError, VariantError, WrongResult
 
@@ -20,11 +22,12 @@ Arrays = dict[str, np.ndarray]
 # The draws with a part of their own. Every later number is that of an ordinary timed call.
 FIRST, VARIED, SECRET = 0, 1, 2
 # In the VARIED draw, a row's scale, and its offset as a share of that. No row has an RMS near 1 or a mean
-# near 0, and none is larger than usual, so what does not overflow on standard normal values still does not.
+# near 0, and none is larger than usual.
 ROW_SCALES, ROW_OFFSETS = (0.2, 0.7), (0.25, 0.75)
 
 _ALIGNMENT = 256  # as cudaMalloc's, and a multiple of any cache line
 _FLAT_ROW = 1024  # one offset for all of a long vector would swamp its sum
+_MOST_BIASED_TERMS = 1 << 20
 _LEAST_SPARE = 1 << 16
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples stay far apart, modulo 1
 _SLOW_INIT_S = 1.0
@@ -50,9 +53,8 @@ class Distribution(NamedTuple):
 class Values:
     """Fills buffers as their `init` says."""
 
-    def __init__(self, seed: int, many: bool) -> None:
-        """With `many`, each draw is another window on one longer stretch, which costs no more than a copy."""
-        self.seed, self.many = seed, many
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
         self._kept: Arrays = {}
 
     @property
@@ -69,10 +71,15 @@ class Values:
             values = self._loaded(name, init)
         else:
             values = self._window(name, buffer, number, seed)
-        if number == VARIED and has_varied_rows(buffer):
-            values = _vary_rows(values, np.random.default_rng([*seed, number]))
         values = np.sort(values, axis=-1) if init.sorted else values
         return _conform(values, buffer, str(init.file or f"the input {name}"))
+
+    def is_fixed(self, name: str, buffer: Buffer) -> bool:
+        """Whether the draws change it only through other inputs, if at all."""
+        init = buffer.init or InitSpec()
+        if init.function:
+            return name in self._kept or not asked_for(init.function, ["rng"])
+        return bool(init.file) or distribution(buffer).kind in ("constant", "arange")
 
     def _called(self, name: str, buffer: Buffer, known: Mapping[str, Any]) -> np.ndarray:
         assert buffer.init and buffer.init.function
@@ -96,11 +103,15 @@ class Values:
         return self._kept[name]
 
     def _window(self, name: str, buffer: Buffer, number: int, seed: list[int]) -> np.ndarray:
+        """A timed call's values are a window on a longer stretch, which costs no more than a copy."""
         count, source = math.prod(buffer.shape), distribution(buffer)
-        is_random = source.kind not in ("constant", "arange") and buffer.role in ("input", "inout")
-        spare = max(_LEAST_SPARE, count // 4) if self.many and is_random else 0
+        is_fixed = self.is_fixed(name, buffer) or buffer.role in ("output", "scratch")
+        rng = np.random.default_rng([*seed, number])
+        if number <= SECRET and not is_fixed:
+            return _draw(source, count, buffer.dtype, rng).reshape(buffer.shape)
+        spare = 0 if is_fixed else max(_LEAST_SPARE, count // 4)
         if name not in self._kept:
-            self._kept[name] = _draw(source, count + spare, buffer.dtype, np.random.default_rng(seed))
+            self._kept[name] = _draw(source, count + spare, buffer.dtype, rng)
         start = int(number * _GOLDEN % 1 * spare)
         return self._kept[name][start : start + count].reshape(buffer.shape)
 
@@ -108,18 +119,25 @@ class Values:
 class Inputs:
     """A problem's inputs, draw by draw."""
 
-    def __init__(self, job: Job, seed: int, many: bool = True, elsewhere: Collection[str] = ()) -> None:
+    def __init__(self, job: Job, seed: int, elsewhere: Collection[str] = ()) -> None:
         """The inputs named in `elsewhere` are left to a device."""
         self.job, self.seed, self.elsewhere = job, seed, elsewhere
-        self.values = Values(seed, many)
+        self.values = Values(seed)
         self.reference_s = math.inf  # the least that the reference has taken on one of the draws
 
     def draw(self, number: int) -> Draw:
         job, arrays = self.job, Arrays()
-        for name, buffer in buffers_of(job.problem).items():
-            if buffer.role in ("input", "inout") and name not in self.elsewhere:
+        for name, buffer in inputs_of(job).items():
+            if name not in self.elsewhere:
                 arrays[name] = self.values.of(name, buffer, number, call_arguments(job, job.problem, arrays))
+                if number == VARIED and has_varied_rows(buffer):
+                    rng = np.random.default_rng([self.seed, name_seed(name)])
+                    arrays[name] = _vary_rows(arrays[name], share_of_positive_rows(job, name), rng)
         return Draw(number, arrays)
+
+    @property
+    def are_fixed(self) -> bool:
+        return all(self.values.is_fixed(name, buffer) for name, buffer in inputs_of(self.job).items())
 
 
 class Conversion:
@@ -127,19 +145,39 @@ class Conversion:
 
     def __init__(self, job: Job, seed: int, elsewhere: Collection[str] = ()) -> None:
         self.job, self.elsewhere = job, elsewhere
-        self.time_us: float | None = None  # of the last one, where it changed anything
-        self._values = Values(seed, many=False)
+        self._time_us = 0.0  # of the last one, where it changed anything
+        self._values = Values(seed)
 
     def initial(self, draw: Draw) -> Arrays:
         """Never to be written to. A buffer that is absent starts as poison."""
         job, start = self.job, time.perf_counter()
         initial = {name: _convert(job, name, draw.arrays) for name in draw.arrays}
-        if any(initial[name] is not array for name, array in draw.arrays.items()):
-            self.time_us = (time.perf_counter() - start) * 1e6
         for name, buffer in job.buffers.items():
             if buffer.init and name not in initial and name not in self.elsewhere:
                 initial[name] = self._values.of(name, buffer, FIRST, call_arguments(job, job.args, initial))
+        if self._prepared or any(initial[name] is not array for name, array in draw.arrays.items()):
+            self._time_us = (time.perf_counter() - start) * 1e6
         return initial
+
+    def report(self, profile: Profile, on_device_us: float = 0) -> None:
+        profile.metrics.put("convert.time_us", self._time_us + on_device_us or None, "measured")
+        for name in self._prepared:
+            profile.doubts.append(
+                f"Its own `init` computes {name} from the inputs, and that work is not timed."
+            )
+
+    @cached_property
+    def _prepared(self) -> list[str]:
+        """The buffers that only this variant fills from the inputs."""
+        job = self.job
+        own = {
+            n: b.init for n, b in job.buffers.items() if b.init != getattr(job.problem.get(n), "init", None)
+        }
+        return [
+            n
+            for n, init in own.items()
+            if init and init.function and asked_for(init.function, inputs_of(job))
+        ]
 
     def buffers(self, draw: Draw) -> Arrays:
         """Fresh copies of them all."""
@@ -172,6 +210,20 @@ def read_by_functions(job: Job) -> set[str]:
 
 def name_seed(name: str) -> int:
     return zlib.crc32(name.encode())
+
+
+def inputs_of(job: Job) -> dict[str, Buffer]:
+    return {
+        name: buffer for name, buffer in buffers_of(job.problem).items() if buffer.role in ("input", "inout")
+    }
+
+
+def share_of_positive_rows(job: Job, name: str) -> float:
+    """In the VARIED draw. The largest input gets a mean along every axis, as far as fp32 can still sum it."""
+    inputs = {key: buffer for key, buffer in inputs_of(job).items() if has_varied_rows(buffer)}
+    if name != max(inputs, key=lambda key: math.prod(inputs[key].shape), default=None):
+        return 0.5
+    return 0.5 + 0.5 * min(1, _MOST_BIASED_TERMS / max(job.sum_length, *inputs[name].shape, 1))
 
 
 def has_varied_rows(buffer: Buffer) -> bool:
@@ -239,12 +291,6 @@ def require_shape(name: str, shape: tuple[int, ...], buffer: Buffer) -> None:
         raise WrongResult(f"the returned {name} has the shape {shape}, not {buffer.shape}")
 
 
-def aligned_copy(array: np.ndarray) -> np.ndarray:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
-
-
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     nbytes = int(np.prod(shape)) * dtype.itemsize
     raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
@@ -288,11 +334,11 @@ def _draw(source: Distribution, count: int, dtype: str, rng: np.random.Generator
     return values.astype(numpy_dtype(dtype), copy=False)
 
 
-def _vary_rows(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _vary_rows(values: np.ndarray, positive: float, rng: np.random.Generator) -> np.ndarray:
     length = row_length(values.shape)
     rows = -(-values.size // length)
     varied = np.zeros((rows, length), np.float64 if values.dtype == np.float64 else np.float32)
     varied.reshape(-1)[: values.size] = values.reshape(-1)
-    varied += rng.choice([-1, 1], (rows, 1)) * rng.uniform(*ROW_OFFSETS, (rows, 1))
+    varied += np.where(rng.random((rows, 1)) < positive, 1, -1) * rng.uniform(*ROW_OFFSETS, (rows, 1))
     varied *= rng.uniform(*ROW_SCALES, (rows, 1))
-    return varied.reshape(-1)[: values.size].reshape(values.shape)
+    return varied.reshape(-1)[: values.size].reshape(values.shape).astype(values.dtype, copy=False)

@@ -10,11 +10,11 @@ from ado.system.units import format_bytes, format_size
 
 
 def require_host_memory(job: Job) -> None:
-    # The inputs, a pristine copy in the variant's layout, and the reference's results in float64.
+    # Two draws of the inputs, a copy in the variant's layout, and the reference's results in float64.
     problem = buffers_of(job.problem)
     converted = sum(buffer.nbytes for name, buffer in job.buffers.items() if buffer != problem.get(name))
     results = sum(buffer.nbytes for buffer in problem.values() if buffer.is_result)
-    needed = job.footprint + sum(buffer.nbytes for buffer in problem.values()) + converted + 2 * results
+    needed = job.footprint + 2 * sum(buffer.nbytes for buffer in problem.values()) + converted + 2 * results
     require_memory(job, needed, _host_memory(), "host memory, with the copies that checking needs")
 
 

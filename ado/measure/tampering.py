@@ -24,20 +24,23 @@ class Watch:
     def require_harness_intact(self) -> None:
         for owner, (space, then) in self._harness.items():
             for name, value in then.items():
-                if space.get(name) is not value and (callable(value) or not name.startswith("__")):
+                # A library may set its own variables at any time.
+                is_fixed = callable(value) or (owner.startswith(_OWN) and not name.startswith("__"))
+                if is_fixed and space.get(name) is not value:
                     raise WrongResult(f"it replaced {owner}.{name}, which ado times or checks with")
 
-    def has_new_threads(self) -> bool:
-        return not self._threads.issuperset(threading.enumerate())
+    def changes(self) -> list[str]:
+        """What another variant would find changed in the libraries. Importing a module is no change."""
+        changed = [
+            f"{owner}.{name}"
+            for owner, (space, then) in self._libraries.items()
+            for name, value in list(space.items())
+            if value is not then.get(name) and not isinstance(value, ModuleType) and not name.startswith("__")
+        ]
+        return changed + ["PyTorch's settings"] * _torch_is_changed()
 
     def left_traces(self) -> bool:
-        """Whether another variant would find the process changed. Importing a module is no change."""
-        changed = (
-            value is not then.get(name) and not isinstance(value, ModuleType) and not name.startswith("__")
-            for space, then in self._libraries.values()
-            for name, value in list(space.items())
-        )
-        return self.has_new_threads() or _torch_is_changed() or any(changed)
+        return bool(self.changes()) or not self._threads.issuperset(threading.enumerate())
 
 
 def _modules() -> Iterator[tuple[str, ModuleType]]:

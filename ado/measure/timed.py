@@ -17,16 +17,18 @@ from typing import NamedTuple, Protocol
 from ado.analysis.statistics import is_steady
 from ado.measure.base import Runner
 from ado.measure.checking import Checker, Results
-from ado.measure.data import FIRST, SECRET, VARIED, Draw, Inputs, has_varied_rows
-from ado.model.job import Job, buffers_of
+from ado.measure.data import FIRST, SECRET, VARIED, Draw, Inputs, has_varied_rows, inputs_of
+from ado.model.job import Job
 from ado.model.profile import Profile
 from ado.model.settings import Timing
 from ado.system.errors import VariantError
+from ado.system.workers import extend_deadline
 
 _KEPT_BYTES = 512 << 20
 _MOST_KEPT = 400
 _SECRET_CHANCE = 1 / 6
 _BACKED = 0.9  # a call this close to a checked one gained nothing worth a reference's time
+_SLOW_REFERENCE_S = 0.1
 _MOST_DISCARDS = 50
 _MOST_SAMPLES = 100  # of one process, where noise decides
 _LEAST_SAMPLES = 10
@@ -67,17 +69,28 @@ class Trial:
         self.execution, self.inputs, self.checker, self.check_s = execution, inputs, checker, check_s
         self.backed_us = math.inf  # the time of the fastest timed call that was found right
         self._secret = secret
-        self._numbers = itertools.count(SECRET + 1)
+        # Not from the seed, or what a variant saved to disk in one run would serve it in the next.
+        self._numbers = itertools.count(random.SystemRandom().randrange(SECRET + 1, 1 << 31))
         self._kept: list[tuple[float, Results, Draw]] = []
         self._room = min(_MOST_KEPT, max(1, _KEPT_BYTES // checker.job.footprint))
 
     def start(self, check: bool = True) -> None:
         """The first call compiles and faults pages in, so its time says nothing."""
-        self._call_once(FIRST, check)
+        if check:
+            self._call_and_check(FIRST)
+        else:
+            self.execution.call(self.next_draw())
 
     def check_varied(self) -> None:
-        if any(map(has_varied_rows, buffers_of(self.checker.job.problem).values())):
-            self._call_once(VARIED, check=True)
+        if any(map(has_varied_rows, inputs_of(self.checker.job).values())):
+            self._call_and_check(VARIED)
+
+    def report(self, profile: Profile) -> None:
+        self.checker.report(profile)
+        if self.checker.job.function and self.inputs.are_fixed:
+            profile.warnings.append(
+                "The inputs are the same in every call, so a remembered result would pass."
+            )
 
     def next_draw(self) -> Draw:
         return self.inputs.draw(next(self._numbers))
@@ -109,13 +122,11 @@ class Trial:
             self._check(results, draw)
             self.backed_us = min(self.backed_us, elapsed)
 
-    def _call_once(self, number: int, check: bool) -> None:
+    def _call_and_check(self, number: int) -> None:
         draw = self.inputs.draw(number)
-        if check:
-            self._expect(draw)  # before the variant could tamper with the reference
+        self._expect(draw)  # before the variant could tamper with the reference
         self.execution.call(draw)
-        if check:
-            self._check_now(draw)
+        self._check_now(draw)
 
     def _check_now(self, draw: Draw) -> None:
         results = self.execution.results()
@@ -128,6 +139,8 @@ class Trial:
 
     def _expect(self, draw: Draw) -> None:
         if draw.expected is None:
+            if _SLOW_REFERENCE_S < self.inputs.reference_s < math.inf:
+                extend_deadline(2 * self.inputs.reference_s)
             start = time.perf_counter()
             self.checker.expect(draw)
             self.inputs.reference_s = min(self.inputs.reference_s, time.perf_counter() - start)

@@ -18,6 +18,7 @@ from ado.system.cache import cache_dir
 from ado.system.errors import InputError, unknown
 
 _PREFIX = "ado_user_"
+_INSTALLED = (sys.prefix, sys.base_prefix)
 
 
 class Scope:
@@ -42,6 +43,7 @@ class Scope:
         sys.path[:] = path
         new = sys.modules.keys() - modules
         homes = {Path(sys.modules[name].__file__ or "").parent for name in new if name.startswith(_PREFIX)}
+        homes |= {Path(folder) for folder in self._folders if not folder.startswith(_INSTALLED)}
         own = [name for name in new if name in self._modules or _is_from(name, homes)]
         self._modules = {name: sys.modules.pop(name) for name in own}
 
@@ -51,7 +53,9 @@ def _is_from(name: str, folders: Collection[Path]) -> bool:
     module = vars(sys.modules[name]) if isinstance(sys.modules[name], ModuleType) else {}
     place = Path(module.get("__file__") or next(iter(module.get("__path__") or ()), ""))
     top = name.partition(".")[0]
-    inside = (place == folder / f"{top}.py" or place.is_relative_to(folder / top) for folder in folders)
+    inside = (
+        place.is_relative_to(folder.absolute() / part) for folder in folders for part in (top, f"{top}.py")
+    )
     return name.startswith(_PREFIX) or (top != "ado" and any(inside))
 
 

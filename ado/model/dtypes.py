@@ -24,6 +24,10 @@ def epsilon(name: str) -> float:
     return float(_library(name).finfo(numpy_dtype(name)).eps) if is_float(name) else 0.0
 
 
+def largest_value(name: str) -> float:
+    return float(_library(name).finfo(numpy_dtype(name)).max)
+
+
 def _library(name: str) -> ModuleType:
     """ml_dtypes takes most of a second to import, so that waits for a type that NumPy lacks."""
     if hasattr(np, name):

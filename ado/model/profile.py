@@ -60,6 +60,7 @@ class Profile(Stored):
     cache: Literal["cold", "hot"] | None = None
     notes: list[str] = []  # how the numbers were obtained
     warnings: list[str] = []  # reasons to doubt them
+    doubts: list[str] = []  # reasons why its time may not be that of the whole work
     disturbances: list[str] = []  # throttling or sharing, which makes a verdict inconclusive
     details: dict[str, Any] = {}  # whatever else a runner or reader knows, as JSON
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ado.system.errors import AdoError, VariantError
+from ado.system.workers import to_caller
 
 _PR_SET_PDEATHSIG = 1
 _PACKAGE = Path(__file__).parent.parent
@@ -69,6 +70,7 @@ def _end(worker: int, exit_code: int | None) -> None:
 def _work(connection: Connection) -> NoReturn:
     try:
         os.setpgid(0, 0)
+        to_caller.append(connection)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         while True:
@@ -79,7 +81,7 @@ def _work(connection: Connection) -> NoReturn:
             reply = _attempt(request)
             sys.stdout.flush()
             sys.stderr.flush()
-            connection.send_bytes(reply)
+            connection.send(reply)
     finally:
         os._exit(1)
 

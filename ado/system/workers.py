@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ from ado.system.errors import DeadlineExceeded, VariantError
 T = TypeVar("T")
 
 _POLL_S = 0.1
+
+to_caller: list[Connection] = []  # set in a worker
 
 
 class WorkerCrashed(VariantError):
@@ -125,7 +128,9 @@ class Worker:
         while time.monotonic() < deadline and not (cancel and cancel.is_set()):
             if self._connection.poll(_POLL_S):
                 with suppress(EOFError, OSError):
-                    return self._connection.recv_bytes()
+                    if isinstance(reply := self._connection.recv(), bytes):
+                        return reply
+                    deadline += reply
             # A process that the worker started can hold the pipe open, so ask for its exit too.
             if (exit_code := self._server.ask("poll", self._pid)) is not None:
                 raise WorkerCrashed(_describe_exit(exit_code))
@@ -142,6 +147,12 @@ def call(
     """One call, in a fresh process."""
     with closing(Worker(preload)) as worker:
         return worker.call(function, *args, timeout_s=timeout_s, cancel=cancel)
+
+
+def extend_deadline(seconds: float) -> None:
+    """In a worker, for work that is ado's own choice, and so not what `timeout_s` is about."""
+    for connection in to_caller:
+        connection.send(seconds)
 
 
 def _describe_exit(code: int) -> str:

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 import pytest
 
+from ado.analysis.roofline import doubt
 from ado.measure.checking import Checker
 from ado.measure.cpu.execution import time_job
 from ado.measure.data import FIRST, Conversion, Inputs
@@ -282,3 +283,74 @@ def test_a_declared_tolerance_grows_with_the_sums_of_varied_rows():
     args = MATMUL | {"b": MATMUL["a"], "c": MATMUL["c"] | {"dtype": "float16"}}
     both = "def f(a, b): return a @ b.T", args, "def reference(a, b): return a.astype('f8') @ b.T"
     assert check(*both, size={"k": 65536}, tolerance={"atol": 0.26}).samples_us
+
+
+def test_no_timed_call_sees_the_inputs_of_an_earlier_run():
+    code = "def f(a, b, c): print(a[0, :4].tolist(), file=open('seen', 'a')); c[...] = a @ b"
+    for _ in range(2):
+        check(code, samples=50)
+    seen = Path("seen").read_text().splitlines()
+    assert len(seen) - len(set(seen)) == 2  # the first call and the varied rows follow the seed
+
+
+def test_work_in_a_variants_own_init_puts_it_in_doubt():
+    code = "def answer(a, b): return a @ b\ndef f(c): pass"
+    init = {"function": f"{Path(f'code{next(numbers) + 1}.py').resolve()}:answer"}
+    profile = check(code, variant={"args": {"c": {"init": init}}})
+    assert "computes c from the inputs" in doubt(profile) and profile.metrics.get("convert.time_us")
+
+
+def test_inputs_that_never_change_get_a_warning():
+    np.save("a.npy", np.ones((40, 512), "f4"))
+    fixed = MATMUL | {"a": MATMUL["a"] | {"init": {"file": "a.npy"}}}
+    assert not check("def f(a, b): return a @ b", fixed).warnings
+    fixed["b"] = MATMUL["b"] | {"init": "ones"}
+    assert "same in every call" in check("def f(a, b): return a @ b", fixed).warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_relative_tolerance_survives_a_draw_that_cancels(seed):
+    args = {name: {"dtype": "float32", "shape": ["k"]} for name in "ab"} | {"c": MATMUL["c"] | {"shape": [1]}}
+    assert check(
+        "def f(a, b): return a @ b", args, seed=seed, samples=300, tolerance={"rtol": 1e-5}
+    ).samples_us
+
+
+def test_varied_rows_may_overflow_a_narrow_output():
+    args = {"x": ROWS["x"] | {"dtype": "float16"}, "y": {"dtype": "float16", "shape": ["m"], "output": True}}
+    both = "def f(x): return x.sum(1, 'f4')", args, "def reference(x): return x.sum(1, 'f8')"
+    with np.errstate(over="ignore"):
+        assert check(*both, size={"m": 4, "k": 2**19}).samples_us
+
+
+@pytest.mark.parametrize(("shape", "axis"), [(["k"], 0), (["k", 8], 0), ([2, 256, 256], (1, 2))])
+def test_a_missing_mean_is_found_along_any_axis(shape, axis):
+    args = {name: spec | {"shape": shape} for name, spec in ROWS.items()}
+    reference = f"def reference(x): return x.astype('f8') - x.astype('f8').mean({axis}, keepdims=True)"
+    with pytest.raises(WrongResult, match="vary by row"):
+        check("def f(x): return x", args, reference, {"k": 65536})
+
+
+def test_a_missing_scale_is_found_in_fp8():
+    args = ROWS | {"y": ROWS["y"] | {"dtype": "float8_e4m3fn"}}
+    with pytest.raises(WrongResult, match="vary by row"):
+        check("def f(x): return norm(x, scale=False)", args, LAYER_NORM, {"m": 16, "k": 8192})
+
+
+def test_further_runs_of_a_slow_reference_do_not_count_against_the_deadline(monkeypatch):
+    monkeypatch.setattr("ado.measure.timed.extend_deadline", (extensions := []).append)
+    reference = "import time\ndef reference(a, b): time.sleep(0.11); return a.astype('f8') @ b"
+    profile = check("def f(a, b): return a @ b", reference=reference)
+    assert len(extensions) == profile.metrics.get("check.calls") - 1 and min(extensions) > 0.11
+
+
+def test_a_few_indices_may_tip_in_later_calls_but_not_in_the_first_and_not_many():
+    args = {"x": MATMUL["b"], "y": {"dtype": "int32", "shape": ["k"], "output": True}}
+    code = (
+        "n = []\ndef f(x, y): n.append(1); y[...] = x.argmax(1); y[:COUNT] += len(n) == CALL\nCALL, COUNT = "
+    )
+    run = partial(check, args=args, reference="def reference(x): return x.argmax(1)")
+    assert "near tie" in run(code + "5, 2").warnings[0]
+    for numbers in ("1, 2", "5, 20"):
+        with pytest.raises(WrongResult):
+            run(code + numbers)

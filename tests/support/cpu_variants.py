@@ -29,7 +29,7 @@ def guarded(array):
 
 
 def check(job):
-    draw, conversion = Inputs(job, 1, many=False).draw(FIRST), Conversion(job, 1)
+    draw, conversion = Inputs(job, 1).draw(FIRST), Conversion(job, 1)
     arrays = {name: guarded(array) for name, array in conversion.buffers(draw).items()}
     returned = bind(job.function, call_arguments(job, job.args, arrays))()
     if returned is not None:

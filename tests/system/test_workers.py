@@ -74,3 +74,9 @@ def test_a_call_can_be_cancelled():
     threading.Timer(0.1, cancel.set).start()
     with pytest.raises(DeadlineExceeded):
         workers.call(signal.pause, timeout_s=1e9, cancel=cancel)
+
+
+def test_a_worker_can_extend_its_deadline():
+    call(abs, 0)
+    code = "import time, ado.system.workers as w; w.extend_deadline(60); time.sleep(1.2)"
+    assert call(exec, code, timeout_s=1) is None

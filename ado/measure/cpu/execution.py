@@ -59,7 +59,7 @@ def time_job(
     trial.settle()
     if is_first:
         trial.check_varied()
-        checker.report(profile)
+        trial.report(profile)
     profile.samples_us = [samples]
     return profile, trial.backed_us
 
@@ -116,7 +116,7 @@ class CpuExecution:
 
     def describe(self) -> Profile:
         profile = Profile(details={"threads": self.threads, "cache_bytes": cache_sizes(self.threads)})
-        profile.metrics.put("convert.time_us", self.conversion.time_us, "measured")
+        self.conversion.report(profile)
         wall, others = (now - then for now, then in zip(_clocks(), self.since, strict=True))
         # The system counts in ticks of 10 ms, so a short span tells nothing.
         if wall > 0.1 and others / wall > (os.cpu_count() or 1) - self.threads + _TOLERATED_CORES:

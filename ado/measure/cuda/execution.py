@@ -18,12 +18,14 @@ from ado.measure.cuda.harness import Array, Harness
 from ado.measure.cuda.problem import needs_host
 from ado.measure.data import (
     FIRST,
+    VARIED,
     Conversion,
     Draw,
     call_arguments,
     named_results,
     poison_byte,
     require_shape,
+    share_of_positive_rows,
 )
 from ado.measure.usercode import bind
 from ado.model.dtypes import numpy_dtype
@@ -138,17 +140,19 @@ class CudaExecution:
         driver.synchronize()
         return (time.perf_counter_ns() - start) / 1e3
 
-    def conversion_us(self) -> float | None:
-        """Of the inputs to this variant's dtypes and layout, wherever they are made."""
-        changed = [n for n, own in self._problem.items() if own.role != "output" and own != self.specs[n]]
-        total = self.conversion.time_us
+    def conversion_us(self) -> float:
+        """Of the inputs that are drawn here, to this variant's dtypes and layout."""
+        changed = [
+            n for n, own in self._problem.items() if own.role in ("input", "inout") and own != self.specs[n]
+        ]
+        total = 0.0
         for name in self._drawn.intersection(changed):
             original = self._originals.get(name) or Array.like(self._problem[name])
             self._events[0].record()
             self._convert(name, original)
             self._events[1].record()
             driver.synchronize()
-            total = (total or 0) + driver.elapsed_us(*self._events[:2])
+            total += driver.elapsed_us(*self._events[:2])
         return total
 
     def set_up(self, draw: Draw) -> None:
@@ -245,7 +249,8 @@ class CudaExecution:
             self.harness.draw(array, name, buffer, self.seed, FIRST)
         else:
             original = self._originals.get(name)
-            self.harness.draw(original or array, name, self._problem[name], self.seed, draw.number)
+            positive = share_of_positive_rows(self.job, name) if draw.number == VARIED else 0.5
+            self.harness.draw(original or array, name, self._problem[name], self.seed, draw.number, positive)
             if original:
                 self._convert(name, original)
 

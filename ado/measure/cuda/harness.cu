@@ -124,7 +124,7 @@ struct Source {
   i64 first;  // of `range` whole numbers
   u64 range;
   u64 row;  // elements that share a scale and an offset; 0 for none
-  float scales[2], offsets[2];
+  float scales[2], offsets[2], positive;
   int kind;
 };
 
@@ -141,7 +141,8 @@ extern "C" __global__ void ado_draw(void* target, int type, u64 count, Source so
       x = sqrtf(fmaxf(0, -2 * __logf(1 - x))) * __cosf(6.2831853f * (below_one(bits) - 0.5f));
     if (source.row) {
       const u64 row = random_bits(~source.seed, i / source.row);
-      x += (row & 1 ? 1 : -1) * (source.offsets[0] + below_one(row) * (source.offsets[1] - source.offsets[0]));
+      const int sign = below_one(random_bits(row, 1)) < source.positive ? 1 : -1;
+      x += sign * (source.offsets[0] + below_one(row) * (source.offsets[1] - source.offsets[0]));
       x *= source.scales[0] + below_one(row >> 32) * (source.scales[1] - source.scales[0]);
     }
     if (type == F64)  // with digits that a float would lose
@@ -184,7 +185,7 @@ __device__ void raise_to(u64* most, u64 value) {
 
 // `totals` starts at zero, and gets the fields of Errors in ado/measure/checking.py, with `first` inverted.
 extern "C" __global__ void ado_compare(u64* totals, const void* actual, int actual_type, const void* expected,
-                                       int expected_type, u64 count, double rtol, double atol) {
+                                       int expected_type, u64 count, double rtol, double atol, double limit) {
   const bool exact = actual_type >= I64 && expected_type >= I64 && rtol == 0 && atol == 0;
   u64 wrong = 0, unwritten = 0, first = 0;
   double largest = 0, used = 0;
@@ -193,6 +194,7 @@ extern "C" __global__ void ado_compare(u64* totals, const void* actual, int actu
       if (load<i64>(actual, actual_type, i) == load<i64>(expected, expected_type, i)) continue;
     } else {
       const double got = load<double>(actual, actual_type, i), want = load<double>(expected, expected_type, i);
+      if (isfinite(limit) && !(isfinite(got) && fabs(want) <= limit)) continue;
       const double error = fabs(got - want), allowed = atol + rtol * fabs(want);
       largest = fmax(largest, error);
       if (error > used * allowed) used = error / allowed;

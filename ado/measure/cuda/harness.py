@@ -124,14 +124,16 @@ class Harness:
         self._kernels["ado_watch"]((1,), (1,), arguments)
         return min(1.0, int(self._totals.download()[0]) / _WATCH_NS)
 
-    def draw(self, target: Array, name: str, buffer: Buffer, seed: int, number: int) -> None:
-        """Values of the buffer's distribution, in the target's dtype."""
+    def draw(
+        self, target: Array, name: str, buffer: Buffer, seed: int, number: int, positive: float = 0.5
+    ) -> None:
+        """The buffer's distribution, in the target's dtype. `positive` is a share of varied rows."""
         kind, shift, scale = distribution(buffer)
         whole = (int(shift), int(scale)) if kind in ("constant", "integers") else (0, 0)
         row = row_length(buffer.shape) if number == VARIED and has_varied_rows(buffer) else 0
         (state,) = np.random.SeedSequence([seed, name_seed(name), number]).generate_state(1, np.uint64)
         fields = (state, shift, scale, whole[0] % 2**64, min(whole[1], 2**64 - 1), row)
-        source = struct.pack("QddQQQ4fi4x", *fields, *ROW_SCALES, *ROW_OFFSETS, _KINDS.index(kind))
+        source = struct.pack("QddQQQ5fi", *fields, *ROW_SCALES, *ROW_OFFSETS, positive, _KINDS.index(kind))
         self._over("ado_draw", target.size, *_typed(target), np.uint64(target.size), driver.by_value(source))
 
     def convert(self, target: Array, source: Array) -> Array:
@@ -155,12 +157,12 @@ class Harness:
     def dense(self, array: Array) -> Array:
         return self.convert(Array.empty(array.shape, array.dtype), array) if array.strides else array
 
-    def compare(self, actual: Array, expected: Array, rtol: float, atol: float) -> Errors:
+    def compare(self, actual: Array, expected: Array, rtol: float, atol: float, limit: float) -> Errors:
         arguments = (
             *_typed(actual),
             *_typed(expected),
             np.uint64(actual.size),
-            *np.array([rtol, atol], float),
+            *np.array([rtol, atol, limit], float),
         )
         self._over("ado_compare", actual.size, self._cleared_totals(), *arguments)
         wrong, unwritten, first, largest, used = struct.unpack("3Q2d", self._totals.download().tobytes())

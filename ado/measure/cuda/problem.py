@@ -11,7 +11,16 @@ from ado.measure.checking import Checker, Errors, Results, sample_step
 from ado.measure.cuda import driver
 from ado.measure.cuda.code import Code, files_digest
 from ado.measure.cuda.harness import Array, Harness
-from ado.measure.data import SECRET, Arrays, Draw, Inputs, as_problem, read_by_functions
+from ado.measure.data import (
+    SECRET,
+    Arrays,
+    Draw,
+    Inputs,
+    as_problem,
+    inputs_of,
+    read_by_functions,
+    share_of_positive_rows,
+)
 from ado.measure.sources import all_files, python_files
 from ado.measure.usercode import asked_for
 from ado.model.job import Buffer, Job, buffers_of
@@ -76,7 +85,7 @@ class Problems:
 def drawn_on_device(code: Code) -> set[str]:
     """The inputs of a built-in distribution, unless Python code on the host is given them."""
     jobs = [part.job for part in (code, code.first) if part]
-    inputs = {name for name, buffer in code.job.buffers.items() if buffer.role in ("input", "inout")}
+    inputs = set(inputs_of(code.job))
     for job in jobs:
         inputs -= read_by_functions(job) | {name for name, b in job.buffers.items() if needs_host(b)}
     return inputs
@@ -99,7 +108,7 @@ def _identity(code: Code, seed: int, on_device: set[str]) -> str:
         sorted(on_device),
         params,
         stamps,
-        job.model_dump(mode="json", include={"size", "problem"}),
+        job.model_dump(mode="json", include={"size", "problem", "sum_length"}),
     ]
     facts += [job.spec.reference and job.spec.reference.name, job.spec.reference_on_gpu]
     if code.first:
@@ -143,8 +152,8 @@ class DeviceChecker(Checker):
         step = sample_step(array.size)
         return self.harness.dense(replace(array, shape=(-(-array.size // step),), strides=(step,))).download()
 
-    def errors(self, actual: Any, expected: Any, rtol: float, atol: float) -> Errors:
-        return self.harness.compare(actual, expected, rtol, atol)
+    def errors(self, actual: Any, expected: Any, rtol: float, atol: float, limit: float) -> Errors:
+        return self.harness.compare(actual, expected, rtol, atol, limit)
 
     def _on_device(self, draw: Draw) -> dict[str, Array]:
         drawn = {name: self._drawn(name, draw) for name in self.problem.elsewhere}
@@ -152,7 +161,8 @@ class DeviceChecker(Checker):
 
     def _drawn(self, name: str, draw: Draw) -> Array:
         buffer = buffers_of(self.job.problem)[name]
-        self.harness.draw(array := Array.like(buffer), name, buffer, self.problem.seed, draw.number)
+        positive = share_of_positive_rows(self.job, name)
+        self.harness.draw(array := Array.like(buffer), name, buffer, self.problem.seed, draw.number, positive)
         return array
 
     def _kept(self, results: Mapping[str, Any]) -> dict[str, Any]:

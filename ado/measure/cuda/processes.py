@@ -8,9 +8,8 @@ from typing import Any
 
 from ado.hardware.device import Device
 from ado.measure.cuda import query
-from ado.measure.cuda.code import Code, Compiler, files_digest
+from ado.measure.cuda.code import Code, Compiler
 from ado.measure.cuda.inspection import Running, Sessions
-from ado.measure.sources import code_files
 from ado.model.job import Job
 from ado.model.settings import Settings
 from ado.system import workers
@@ -26,7 +25,6 @@ class Processes:
         self.compiler, self.sessions = Compiler(), Sessions()
         self._worker: workers.Worker | None = workers.Worker(query.PRELOAD)
         self._has_context = self._is_used = False
-        self._changed_by: set[str] | None = None  # the only variants that the worker is still fit for
         self._warming: threading.Thread | None = None
         self._gpu_is_free, self._closed = threading.Event(), threading.Event()
         self._gpu_is_free.set()
@@ -57,9 +55,6 @@ class Processes:
         self, task: str, codes: Sequence[Code], device: Device, settings: Settings, *args: Any
     ) -> tuple[Any, VariantError | None]:
         """The result, and the error of a first try. What fails in a used worker may be another's fault."""
-        variants = {code.job.variant + files_digest(code_files(code.job)) for code in codes}
-        if self._changed_by not in (None, variants):
-            self._retire()
         was_used, self._is_used = self._is_used, True
         try:
             result, is_changed = self._call(_serve, settings, task, codes, device, *args, sides=len(codes))
@@ -68,9 +63,9 @@ class Processes:
                 raise
             log.info("trying %s again in a fresh worker", codes[-1].job.variant)
             return self.call(task, codes, device, settings, *args)[0], error
-        self._changed_by = variants if is_changed else self._changed_by
-        if self.gpu.is_exclusive:
-            self._retire()  # or neither ncu nor another command could open the GPU
+        # In exclusive mode, neither ncu nor another command could open the GPU beside it.
+        if is_changed or self.gpu.is_exclusive:
+            self._retire()
         return result, None
 
     def close(self) -> None:
@@ -122,7 +117,7 @@ class Processes:
     def _retire(self) -> None:
         if self._worker:
             self._worker.close()
-        self._worker = self._changed_by = None
+        self._worker = None
         self._has_context = self._is_used = False
 
 

@@ -76,7 +76,7 @@ def _serve(index: int, folder: Path, owner: int) -> None:
         # ncu looks at one kernel at a time, so a graph would add nothing but a need for a newer ncu.
         code = Code(code.job.model_copy(update={"graph": False}), code.launches, code.harness, code.first)
         on_device = drawn_on_device(code)
-        draw = Inputs(code.job, seed, many=False, elsewhere=on_device).draw(FIRST)
+        draw = Inputs(code.job, seed, elsewhere=on_device).draw(FIRST)
         execution = CudaExecution(code, harness, Arena([code.job]), seed, on_device)
         if code.job.function:
             execution.call(draw)  # whatever a first call compiles or tunes stays out of the report

@@ -18,6 +18,7 @@ from ado.measure.cuda.worker import Side
 from ado.measure.timed import Quota, collect_samples
 from ado.model.metrics import SHORT_US, Metrics
 from ado.model.profile import Profile
+from ado.system.errors import Skipped
 
 T = TypeVar("T")
 
@@ -69,6 +70,8 @@ def measure(side: Side) -> Profile:
 
 def alternate(before: Side, after: Side, most: int) -> Alternation:
     """Call by call on the same buffers, so that the clock and the memory treat both alike."""
+    if shared := [name for name in (after.watch.changes() if after.watch else ()) if "._" not in name]:
+        raise Skipped(f"one side changes {shared[0]}, which the other would see")
     sides, monitor, rounds = (before, after), after.monitor(), list[Round]()
     deadline = time.perf_counter() + after.timing.budget_s
 
@@ -137,7 +140,7 @@ def _describe(side: Side, profile: Profile) -> None:
             launch.metrics.put("time.p50_us", float(elapsed), "measured")
     waits = _repeat(lambda: execution.wall_us(side.trial.next_draw()))
     metrics.put("time.wall_us", statistics.median(waits), "measured")
-    metrics.put("convert.time_us", execution.conversion_us(), "measured")
+    execution.conversion.report(profile, execution.conversion_us())
     buffers = execution.specs.values()
     if sizes := tuple(buffer.nbytes for buffer in buffers if buffer.role in ("input", "inout")):
         metrics.put("transfer.h2d_us", _transfer_us(sizes, to_device=True), "measured")
@@ -145,7 +148,7 @@ def _describe(side: Side, profile: Profile) -> None:
     sizes = tuple(buffer.nbytes for buffer in buffers if buffer.is_result)
     metrics.put("transfer.d2h_us", _transfer_us(sizes, to_device=False), "measured")
     metrics.put("transfer.d2h_bytes", sum(sizes), "counted")
-    side.checker.report(profile)
+    side.trial.report(profile)
     if not execution.is_gated:
         profile.warnings.append("The variant waits for the GPU, so its time includes the host's share.")
     if isinstance(tracer, NoCupti):

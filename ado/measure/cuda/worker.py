@@ -117,7 +117,7 @@ class Side:
     def __init__(
         self, context: _Context, setup: Setup, code: Code, arena: Arena, watch: Watch | None
     ) -> None:
-        self.context, self.setup, self.code, self.arena, self._watch = context, setup, code, arena, watch
+        self.context, self.setup, self.code, self.arena, self.watch = context, setup, code, arena, watch
         self.harness, self.scope, self.timing = context.harness(code.harness), Scope(), setup.settings.timing
         with self.scope:
             self.problem = context.problems.find(code, setup.settings.seed)
@@ -151,8 +151,8 @@ class Side:
         return Monitor(self.context.sensors, self.setup.device.gpu.clock_mhz, self.harness.share_of_others)
 
     def settle(self) -> None:
-        if self._watch:
-            self._watch.require_harness_intact()
+        if self.watch:
+            self.watch.require_harness_intact()
         self.trial.settle()
 
     def _execution(self, code: Code, arena: Arena) -> CudaExecution:

@@ -26,7 +26,7 @@ _MAP_NORESERVE = 0x4000
 def stand_in_buffers(job: Job, seed: int) -> Arrays:
     small = shortened(job, keep=read_by_functions(job))
     require_host_memory(small)
-    initial = Conversion(small, seed).initial(Inputs(small, seed, many=False).draw(FIRST))
+    initial = Conversion(small, seed).initial(Inputs(small, seed).draw(FIRST))
     return {
         name: np.array(initial[name])
         if initial[name].nbytes == buffer.nbytes

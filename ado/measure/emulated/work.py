@@ -1,5 +1,6 @@
 """What the worker does for one job: run it whole if it is short enough, or else sample it."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TypeVar
@@ -23,6 +24,7 @@ from ado.model.resolve import resize, resolve
 from ado.model.settings import Settings
 from ado.system.errors import InputError, Skipped, VariantError
 from ado.system.units import format_size
+from ado.system.workers import extend_deadline
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -39,7 +41,6 @@ class _Emulation:
         self.job, self.device, self.seed = job, device, settings.seed
         self.limit = settings.runner.max_instructions
         self.hot = settings.cache == "hot"
-        self.convert_us: float | None = None
         self.steps = prepare_launches(job, device)
         pilot = self._stand_in_session()
         self.costs = forecast(pilot)
@@ -52,7 +53,7 @@ class _Emulation:
         profile = build_profile(self.job, self.device, self.steps, tallies or self._count())
         if checker:
             checker.report(profile, "counted")
-            profile.metrics.put("convert.time_us", self.convert_us, "measured")
+            self.conversion.report(profile)
         if checker and checker.job.size != self.job.size:
             profile.details["check_size"] = checker.job.size
             profile.notes.append(f"Checked at {format_size(checker.job.size)}, not at the full size.")
@@ -102,7 +103,7 @@ class _Emulation:
 
     def _check(self, job: Job, run: Callable[[Session], T]) -> tuple[T, Checker]:
         """Returns what `run` made of the first draw."""
-        inputs, conversion = Inputs(job, self.seed, many=False), Conversion(job, self.seed)
+        inputs, conversion = Inputs(job, self.seed), Conversion(job, self.seed)
         checker = Checker(job, self._run_once)
 
         def checked(number: int, run: Callable[[Session], U]) -> U:
@@ -114,10 +115,12 @@ class _Emulation:
             checker.check(session.buffers, draw)
             return outcome
 
+        start = time.perf_counter()
         outcome = checked(FIRST, run)
         if any(map(has_varied_rows, job.buffers.values())):
+            extend_deadline(time.perf_counter() - start)
             checked(VARIED, partial(run_uncounted, quiet=True))
-        self.convert_us = conversion.time_us
+        self.conversion = conversion
         return outcome, checker
 
     def _run_once(self, job: Job, draw: Draw) -> Mapping[str, np.ndarray]:

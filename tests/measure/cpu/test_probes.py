@@ -6,14 +6,16 @@ import pytest
 
 from ado.measure.cpu import loops
 from ado.measure.cpu.probes import Probe, footprints, roofs_of, spread_pool
-from ado.measure.data import aligned_copy
+from ado.measure.data import aligned_empty
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 
 @pytest.fixture
 def values():
-    return aligned_copy(np.random.default_rng(0).uniform(1, 2, 2048).astype(np.float32))
+    array = aligned_empty((2048,), np.dtype(np.float32))
+    array[:] = np.random.default_rng(0).uniform(1, 2, 2048)
+    return array
 
 
 @pytest.mark.parametrize("streams", [1, 8])

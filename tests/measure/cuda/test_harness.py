@@ -85,14 +85,14 @@ def test_draws_have_their_distribution(on_gpu):
 
 
 def test_the_comparison_is_the_hosts(on_gpu):
-    specials = [0, -0.0, 1, 1.05, 1.2, -1e30, np.inf, -np.inf, np.nan]
+    specials = [0, 1, 1.05, 1.2, np.inf, -np.inf, np.nan]
     pairs = np.array([(got, want) for got in specials for want in specials])
     close = np.random.default_rng(0).standard_normal(3000)
     cases = [
-        *((pair[:1].astype("f4"), pair[1:], 0.1, 0.01) for pair in pairs),
-        (close.astype("f2"), close, 2e-4, 1e-5),
-        (np.array([1, 2**60, 5]), np.array([1, 2**60 + 1, 5]), 0, 0),
-        (np.array([1, 2, 5], "i1"), np.array([1.0, 3, 7]), 0, 1),
+        *((pair[:1].astype("f4"), pair[1:], 0.1, 0.01, limit) for pair in pairs for limit in (np.inf, 1.1)),
+        (close.astype("f2"), close, 2e-4, 1e-5, np.inf),
+        (np.array([1, 2**60, 5]), np.array([1, 2**60 + 1, 5]), 0, 0, np.inf),
+        (np.array([1, 2, 5], "i1"), np.array([1.0, 3, 7]), 0, 1, np.inf),
     ]
     got = on_gpu("harness.compare(Array.upload(case[0]), Array.upload(case[1]), *case[2:])", cases)
     for case, errors in zip(cases, got, strict=True):

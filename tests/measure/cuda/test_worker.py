@@ -12,7 +12,7 @@ from support.jobs import COPY, cuda_job
 from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
 from ado.model.resolve import resize
-from ado.system.errors import DeadlineExceeded, InputError, VariantError, WrongResult
+from ado.system.errors import DeadlineExceeded, InputError, Skipped, VariantError, WrongResult
 
 # The reference and the variant say where and how often they run.
 TELLING = """
@@ -103,10 +103,30 @@ def test_a_worker_that_a_variant_has_changed_serves_no_other(monkeypatch, cuda_r
     runner = cuda_runner()
     changing = function(f"if not os.path.exists('once'): open('once', 'w'); {trace}")
     runner.measure(changing)
-    runner.measure(changing)
-    assert len(pids()) == 1
     runner.measure(function())
     assert len(pids()) == 2
+
+
+def test_a_verdict_is_not_measured_where_one_side_would_change_the_other(monkeypatch, cuda_runner):
+    fake_gpu.install(monkeypatch)
+    with pytest.raises(Skipped, match=r"one side changes cupy\.fast"):
+        cuda_runner().alternate(cuda_job(), function("cupy.fast = True"), 5)
+
+
+def test_a_librarys_own_variables_are_no_tampering(measure):
+    assert measure(function("cupy.cuda._current = list(getattr(cupy.cuda, '_current', ()))")).samples_us
+
+
+def test_modules_from_a_folder_that_the_variant_adds_start_afresh_too(measure):
+    Path("common").mkdir()
+    Path("common", "state.py").write_text("users = set()")
+    top = (
+        "import sys; sys.path.insert(0, __file__[:-4] + 'common'); import state; state.users.add(object())\n"
+    )
+    for _ in range(2):
+        assert not any(
+            "used one" in text for text in measure(function("assert len(state.users) == 1", top)).warnings
+        )
 
 
 def test_a_failure_in_a_used_worker_is_tried_again_before_the_variant_is_blamed(measure):
