@@ -30,6 +30,7 @@ from ado.config.request import Request
 from ado.measure.cuda.query import list_gpus
 from ado.measure.cuda.runner import CudaRunner
 from ado.model.job import Job
+from ado.system.cache import cache_dir
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -56,6 +57,9 @@ print(statistics.median(event.device_time for event in profile.events() if "_add
 
 def ado(folder: Path, *words: str) -> tuple[float, list[dict[str, Any]]]:
     """A whole command's seconds, and its runs. The folder holds the store and the builds."""
+    if not (emulator := folder / "cache" / "ado" / "emulator").exists():
+        emulator.parent.mkdir(parents=True)
+        emulator.symlink_to(cache_dir("emulator"))  # which is compiled once for all projects
     environment = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache")}
     start = time.perf_counter()
     done = subprocess.run(
@@ -129,17 +133,21 @@ def short(folder: Path, trials: int) -> None:
 
 
 def verdicts(folder: Path, trials: int) -> None:
+    large = ["kernel=product", "size.n=16384"]
     cases = {
         "a copy, identical": ["kernel=copy"],
         "a short kernel, identical": ["kernel=add", "size.n=800000"],
         "the GEMM, identical": ["kernel=product"],
         "the GEMM, 2.3% more work": ["kernel=product", "params.K=8192,8384"],
         "the GEMM, 0.8% more work": ["kernel=product", "params.K=8192,8256"],
+        # Its calls are so long that the pauses between them do not let the GPU cool.
+        "a 16384³ GEMM, identical": [*large, "params.K=16384"],
+        "a 16384³ GEMM, 1.6% more work": [*large, "params.K=16384,16640"],
     }
     for title, overrides in cases.items():
         runner, sides = jobs(*overrides)
         counts, seconds, speedups, capped = Counter[str](), [], [], 0
-        for _ in range(trials):
+        for _ in range(trials // 5 if large[1] in overrides else trials):
             start = time.perf_counter()
             fresh = runner.alternate(sides[0], sides[-1], runner.settings.timing.rounds)
             seconds.append(time.perf_counter() - start)

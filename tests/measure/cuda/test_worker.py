@@ -1,8 +1,12 @@
 """One worker serves a whole command, and still keeps its variants apart."""
 
 import os
+import subprocess
+import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -11,6 +15,7 @@ from support.jobs import COPY, cuda_job
 
 from ado.analysis.statistics import paired_speedup
 from ado.analysis.verdict import judge_samples
+from ado.measure.cuda.presence import has_nvidia_device
 from ado.model.resolve import resize
 from ado.system.errors import DeadlineExceeded, InputError, Skipped, VariantError, WrongResult
 
@@ -236,3 +241,53 @@ def test_a_reference_that_cannot_use_the_gpu_runs_on_the_host(measure):
     python = "import numpy as np\ndef reference(x):\n    return 2 * np.asarray(x, float)\n"
     profile = measure(cuda_job(python=python, kernel={"reference_on_gpu": True}))
     assert any("reference ran on the host" in note for note in profile.notes)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_nvidia_device(), reason="needs an NVIDIA GPU")
+def test_a_real_neighbour_disturbs_only_while_it_works(cuda_runner):
+    script = """
+import cupy, sys, time
+a = cupy.cuda.alloc(1 << 20)
+code = 'extern "C" __global__ void k() { auto t = clock64(); while (clock64() - t < 1e7); }'
+spin = cupy.RawKernel(code, "k")
+print(flush=True)
+sys.stdin.readline()
+end = time.time() + 30
+while time.time() < end:
+    spin((1,), (1,), ())
+    cupy.cuda.runtime.deviceSynchronize()
+    print(flush=True)
+"""
+    runner = cuda_runner()
+    with subprocess.Popen([sys.executable, "-c", script], stdin=PIPE, stdout=PIPE, bufsize=0) as other:
+        other.stdout.readline()
+        idle = runner.measure(cuda_job()).profile
+        other.stdin.write(b"\n")
+        other.stdout.readline()
+        busy = runner.measure(cuda_job()).profile
+        other.terminate()
+    assert not idle.disturbances and "Another process" in busy.disturbances[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(
+    not (has_nvidia_device() and find_spec("triton")), reason="needs a GPU, PyTorch and Triton"
+)
+def test_pytorch_and_triton_variants_share_the_worker_unless_they_change_its_precision(cuda_runner):
+    top = """
+import torch, triton, triton.language as tl
+@triton.jit
+def twice(x, y, n):
+    i = tl.arange(0, 256)
+    tl.store(y + i, 2 * tl.load(x + i, i < n), i < n)
+"""
+    eager = partial(function, "return torch.from_dlpack(x) * 2", top)
+    compiled = partial(function, "twice[(1,)](torch.from_dlpack(x), torch.from_dlpack(y), 200); return", top)
+    runner = cuda_runner()
+    for job in (eager, compiled):
+        assert runner.measure(job()).profile.metrics.get("time.kernel_us")
+    assert verdict(runner.alternate(compiled(), compiled(), 40)) == "same" and len(pids()) == 1
+    runner.measure(function(top="import torch; torch.backends.cuda.matmul.allow_tf32 = True"))
+    runner.measure(function("assert not torch.backends.cuda.matmul.allow_tf32", "import torch"))
+    assert len(pids()) == 2
