@@ -10,6 +10,7 @@ LEAST_CHANGE = COARSE.least_change
 LEAST_CHANGE_UNPAIRED = 1.05
 _LARGE_CHANGE = 1.15
 _GPU_LEAST_CHANGE = 1.005
+_GPU_SAME_BEYOND = 0.015
 _GPU_GRAIN_US = 0.1  # three ticks of the clock
 
 DECISIONS: dict[Verdict, Decision] = {
@@ -23,7 +24,12 @@ DECISIONS: dict[Verdict, Decision] = {
 def gpu_resolution(time_us: float) -> Resolution:
     """Of calls that alternate on the same buffers."""
     least = _GPU_LEAST_CHANGE + _GPU_GRAIN_US / time_us
-    return Resolution(least, least * _GPU_LEAST_CHANGE)
+    return Resolution(least, least + _GPU_SAME_BEYOND)
+
+
+def strict(resolution: Resolution) -> Resolution:
+    """For stopping early, or a small change would be called the same before it could show."""
+    return resolution._replace(same_within=resolution.least_change * _GPU_LEAST_CHANGE)
 
 
 def judge_samples(estimate: Estimate, paired: bool, resolution: Resolution = COARSE) -> Verdict:

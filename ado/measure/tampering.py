@@ -59,7 +59,7 @@ def _harness() -> Iterator[tuple[str, Mapping[str, Any]]]:
 def _libraries() -> Iterator[tuple[str, Mapping[str, Any]]]:
     for name, module in _modules():
         is_public = name in _SHARED or name not in sys.stdlib_module_names
-        if "." not in name and is_public and name != "pynvml":  # which ado itself calls
+        if "." not in name and is_public and name[0] != "_" and name != "pynvml":  # ado calls that itself
             yield name, vars(module)
 
 

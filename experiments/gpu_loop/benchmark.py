@@ -133,21 +133,31 @@ def short(folder: Path, trials: int) -> None:
 
 
 def verdicts(folder: Path, trials: int) -> None:
-    large = ["kernel=product", "size.n=16384"]
     cases = {
         "a copy, identical": ["kernel=copy"],
         "a short kernel, identical": ["kernel=add", "size.n=800000"],
         "the GEMM, identical": ["kernel=product"],
         "the GEMM, 2.3% more work": ["kernel=product", "params.K=8192,8384"],
         "the GEMM, 0.8% more work": ["kernel=product", "params.K=8192,8256"],
-        # Its calls are so long that the pauses between them do not let the GPU cool.
+    }
+    _judge(cases, trials)
+
+
+def capped(folder: Path, trials: int) -> None:
+    """These calls are so long that the pauses between them do not let the GPU cool."""
+    large = ["kernel=product", "size.n=16384"]
+    cases = {
         "a 16384³ GEMM, identical": [*large, "params.K=16384"],
         "a 16384³ GEMM, 1.6% more work": [*large, "params.K=16384,16640"],
     }
+    _judge(cases, trials // 5)
+
+
+def _judge(cases: dict[str, list[str]], trials: int) -> None:
     for title, overrides in cases.items():
         runner, sides = jobs(*overrides)
-        counts, seconds, speedups, capped = Counter[str](), [], [], 0
-        for _ in range(trials // 5 if large[1] in overrides else trials):
+        counts, seconds, speedups, at_cap = Counter[str](), [], [], 0
+        for _ in range(trials):
             start = time.perf_counter()
             fresh = runner.alternate(sides[0], sides[-1], runner.settings.timing.rounds)
             seconds.append(time.perf_counter() - start)
@@ -156,11 +166,11 @@ def verdicts(folder: Path, trials: int) -> None:
                 "inconclusive" if fresh.disturbances else judge_samples(estimate, True, fresh.resolution)
             ] += 1
             speedups.append(estimate.speedup)
-            capped += "power cap" in fresh.method
+            at_cap += "power cap" in fresh.method
         print(
             f"{title} ({statistics.median(fresh.rounds[-1][0]):,.1f} µs): {dict(counts)}; speedups "
             f"{min(speedups):.3f} to {max(speedups):.3f}; {statistics.median(seconds):.2f} s each; "
-            f"{capped} at the power cap"
+            f"{at_cap} at the power cap"
         )
     runner.close()
 
@@ -191,7 +201,7 @@ def _resident(process: psutil.Process) -> int:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (point, edit, audit, short, verdicts, memory)}
+    parts = {part.__name__: part for part in (point, edit, audit, short, verdicts, capped, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--trials", type=int, default=100)

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ado.analysis.statistics import Alternation, Round, paired_speedup, summarize
-from ado.analysis.verdict import gpu_resolution, is_large, is_settled
+from ado.analysis.verdict import gpu_resolution, is_large, is_settled, strict
 from ado.measure.cuda import driver
 from ado.measure.cuda.cupti import NoCupti
 from ado.measure.cuda.harness import Array
@@ -80,8 +80,9 @@ def alternate(before: Side, after: Side, most: int) -> Alternation:
         samples: Round = ([], [])
         for side in sides:
             side.execution.load()  # where the code lies matters too
-        end, turn = time.perf_counter() + _ROUND_S, len(rounds)
-        while time.perf_counter() < end or not all(samples):
+        end, turn, is_close = time.perf_counter() + _ROUND_S, len(rounds), len(rounds) >= _FIRST_LOOK
+        # Where a few rounds did not settle it, each has both orders, which cancels a swinging clock.
+        while time.perf_counter() < end or not all(samples) or (turn - len(rounds)) % 2 * is_close:
             # Swapping the order cancels any edge that going first or second gives.
             for index in (1, 0) if (turn := turn + 1) % 2 else (0, 1):
                 with sides[index].scope:
@@ -105,7 +106,7 @@ def alternate(before: Side, after: Side, most: int) -> Alternation:
             if len(rounds) == _FIRST_LOOK and is_large(estimate):
                 break
             if len(rounds) % _ROUNDS_PER_LOOK == 0 and (
-                is_settled(estimate, False, resolution) or time.perf_counter() > deadline
+                is_settled(estimate, False, strict(resolution)) or time.perf_counter() > deadline
             ):
                 break
     for side in sides:
