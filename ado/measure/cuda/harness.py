@@ -1,7 +1,9 @@
 """Arrays on the GPU, and the calls of ado's own kernels in harness.cu."""
 
 import math
+import statistics
 import struct
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -31,8 +33,11 @@ _BLOCK, _MOST_BLOCKS = 256, 4096
 _MOST_AXES = 32
 # Far more than queueing takes, and far less than a display's watchdog allows.
 _PATIENCE_NS = 250_000_000
+_PROBES, _PAUSE_S = 7, 2e-4
 _WATCH_NS = 5_000_000  # longer than a process's turn on the GPU
 _LEAST_GAP_NS = 100_000
+_LONG_WAIT_S = 1e-3  # a turn is about 2 ms, and an idle GPU answers within 0.1 ms
+_BUSY_SHARE = 0.2  # of the GPU's time: a desktop's windows take less
 
 
 @dataclass(frozen=True)
@@ -118,11 +123,19 @@ class Harness:
     def mark(self) -> None:
         self._kernels["ado_mark"]((1,), (1,), ())
 
-    def share_of_others(self) -> float:
-        """Of the GPU's time, over a few milliseconds."""
+    def has_busy_neighbour(self) -> bool:
+        """Processes take turns: one with long kernels delays an empty one, and any leaves gaps in a loop."""
+        waits = []
+        for _ in range(_PROBES):
+            time.sleep(_PAUSE_S)  # so that this process's turn ends
+            start = time.perf_counter()
+            self.mark()
+            driver.synchronize()
+            waits.append(time.perf_counter() - start)
         arguments = (self._cleared_totals(), np.uint64(_WATCH_NS), np.uint64(_LEAST_GAP_NS))
         self._kernels["ado_watch"]((1,), (1,), arguments)
-        return min(1.0, int(self._totals.download()[0]) / _WATCH_NS)
+        lost_ns = int(self._totals.download()[0])
+        return statistics.median(waits) > _LONG_WAIT_S or lost_ns > _BUSY_SHARE * _WATCH_NS
 
     def draw(
         self, target: Array, name: str, buffer: Buffer, seed: int, number: int, positive: float = 0.5

@@ -25,7 +25,6 @@ _MOST_DISCARDS = 25  # in a row; past this, the low clock is no dip but the stea
 _LONGEST_DIP_US = 1e6  # likewise, or a slow kernel would spend its whole deadline on discards
 _RATED = 0.98
 _DISTURBING_SHARE = 0.1  # of the samples: fewer cannot move the median far
-_BUSY_SHARE = 0.2  # of the GPU's time: a desktop's windows take less
 
 
 def trouble() -> str | None:
@@ -103,8 +102,8 @@ class State:
 
 
 class Monitor:
-    def __init__(self, sensors: Sensors, rated_mhz: float, share_of_others: Callable[[], float]) -> None:
-        self.sensors, self.rated_mhz, self._share_of_others = sensors, rated_mhz, share_of_others
+    def __init__(self, sensors: Sensors, rated_mhz: float, has_busy_neighbour: Callable[[], bool]) -> None:
+        self.sensors, self.rated_mhz, self._has_busy_neighbour = sensors, rated_mhz, has_busy_neighbour
         self.latest = State(None, set())
         self.kept: list[State] = []
         self._peak_mhz = 0
@@ -166,7 +165,7 @@ class Monitor:
 
     def _is_shared(self) -> bool:
         """NVML's list is not enough: a notebook keeps a context while it is idle, and so does ado."""
-        return self.sensors.processes() != 1 and self._share_of_others() > _BUSY_SHARE
+        return self.sensors.processes() != 1 and self._has_busy_neighbour()
 
     def _throttling(self) -> str:
         slowed = Counter(reason for state in self.kept for reason in self._slowing(state))

@@ -148,7 +148,7 @@ class Side:
 
     def monitor(self) -> Monitor:
         assert self.setup.device.gpu
-        return Monitor(self.context.sensors, self.setup.device.gpu.clock_mhz, self.harness.share_of_others)
+        return Monitor(self.context.sensors, self.setup.device.gpu.clock_mhz, self.harness.has_busy_neighbour)
 
     def settle(self) -> None:
         if self.watch:

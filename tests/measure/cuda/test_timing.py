@@ -113,7 +113,7 @@ def test_a_slow_kernel_waits_out_a_dip_for_a_second_at_most():
     from ado.measure.cuda.monitor import Monitor
 
     sensors = Mock(clock_mhz=Mock(side_effect=[1590, 900, 900, 900]), throttle_reasons=lambda: {"heat"})
-    monitor = Monitor(sensors, rated_mhz=1590, share_of_others=lambda: 0)
+    monitor = Monitor(sensors, rated_mhz=1590, has_busy_neighbour=lambda: False)
     assert [monitor.look() or monitor.accept(0.4e6) for _ in range(4)] == [True, False, False, True]
 
 
