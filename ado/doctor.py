@@ -10,8 +10,7 @@ from ado.config.devices import load_catalog
 from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP
 from ado.hardware.device import recognise
 from ado.measure.cuda import target
-from ado.measure.cuda.presence import has_nvidia_device
-from ado.measure.cuda.query import PresentGpu, list_gpus
+from ado.measure.cuda.query import PresentGpu, has_nvidia_device, list_gpus
 from ado.model.settings import NcuSettings
 from ado.ncu.driver import Ncu, NcuError, find_ncu
 from ado.system.errors import AdoError

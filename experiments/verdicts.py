@@ -9,10 +9,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from ado.analysis.statistics import paired_speedup
-from ado.analysis.verdict import judge_samples
+from ado.analysis.statistics import judge_samples, paired_speedup
 from ado.config.request import Request
-from ado.loop.runners import Runners
+from ado.loop.loop import Runners
 from ado.measure.cpu.runner import CpuRunner
 
 KERNEL = """

@@ -4,8 +4,16 @@ import math
 from collections.abc import Sequence
 
 from ado.analysis.roofline import doubt
-from ado.analysis.statistics import COARSE, CONFIDENCE, Alternation, paired_speedup, unpaired_speedup
-from ado.analysis.verdict import LEAST_CHANGE, judge_samples, judge_values
+from ado.analysis.statistics import (
+    COARSE,
+    CONFIDENCE,
+    LEAST_CHANGE,
+    Alternation,
+    judge_samples,
+    judge_values,
+    paired_speedup,
+    unpaired_speedup,
+)
 from ado.model.metrics import TIME_METRICS, TIMED_METRICS, Metrics, Reading, common_time
 from ado.model.profile import THROTTLED, Profile
 from ado.model.record import Change, Comparison, Expectation, RunRecord

@@ -158,8 +158,8 @@ def execute_profile(args: argparse.Namespace) -> int:
 
 def _ncu_settings(overrides: list[str]) -> "NcuSettings":
     from ado.config.compose import Composer
+    from ado.model.base import validate
     from ado.model.settings import NcuSettings
-    from ado.model.validation import validate
 
     for override in overrides:
         if not override.startswith("ncu.") or override.startswith(("ncu.points", "ncu.size")):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ado.config.source import read_yaml, search_dirs
 from ado.hardware.device import Device
-from ado.model.validation import validate
+from ado.model.base import validate
 from ado.system.errors import InputError, unknown
 
 

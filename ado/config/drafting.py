@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ado.model.dtypes import is_float
 from ado.system.errors import InputError
-from ado.toolchain.declarations import Declaration, Usage, Variable, constants
+from ado.toolchain.entries import Declaration, Usage, Variable, constants
 
 GUESS = " # a guess"
 

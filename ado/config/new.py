@@ -11,7 +11,7 @@ from string import Template
 from ado.config.drafting import Arguments, draft_config, entry_of, guess_value
 from ado.system import workers
 from ado.system.errors import AdoError, InputError
-from ado.toolchain.declarations import Declaration, read_declarations
+from ado.toolchain.entries import Declaration, read_declarations
 from ado.toolchain.includes import absolute, local_texts, without_comments
 
 log = logging.getLogger(__name__)

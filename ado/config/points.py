@@ -12,17 +12,14 @@ from pydantic import Field
 
 from ado.config.source import anchor
 from ado.hardware.device import Device
-from ado.measure.registry import automatic_runner, runner_class
+from ado.measure.base import automatic_runner, runner_class
 from ado.measure.sources import require_files
-from ado.model.arguments import at
-from ado.model.base import Strict
+from ado.model.base import Strict, validate
 from ado.model.expr import Value
 from ado.model.job import Job
-from ado.model.paths import map_paths
-from ado.model.resolve import changed_size, resolve, resolve_size
+from ado.model.resolve import at, changed_size, resolve, resolve_size
 from ado.model.settings import Settings
-from ado.model.spec import KernelSpec
-from ado.model.validation import validate
+from ado.model.spec import KernelSpec, map_paths
 from ado.system.errors import InputError, unknown
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
-from ado.model.paths import map_paths
+from ado.model.spec import map_paths
 from ado.system.errors import InputError
 from ado.system.text import read_text
 

@@ -20,7 +20,7 @@ from ado.report.page import audit_page
 from ado.results.archive import is_archive, open_archive
 from ado.results.folder import Files, RunFolder, list_files
 from ado.system.errors import DamagedRun, InputError, StoreError
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 from ado.tracking.client import local_folder
 from ado.tracking.location import locate, sqlite_location
 from ado.tracking.publish import copy, describe_audit

@@ -7,13 +7,12 @@ from itertools import count
 from ado.analysis.strategy import Step, next_step
 from ado.config.points import Point
 from ado.config.request import Request
-from ado.loop.loop import Loop
-from ado.loop.runners import Runners
+from ado.loop.loop import Loop, Runners
 from ado.model.record import AuditRecord, Group
 from ado.report import story
 from ado.results import chain
 from ado.system.errors import InputError, StoreError, unknown
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from typing import Any
 from ado.model.record import AuditRecord, RunRecord
 from ado.results.archive import write_archive
 from ado.results.folder import RECORD
-from ado.system.cache import output_file
 from ado.system.errors import DamagedRun, InputError, StoreError
+from ado.system.files import output_file
 from ado.tracking.client import DELETED
 from ado.tracking.location import locate
 from ado.tracking.publish import describe_audit, summary

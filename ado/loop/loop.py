@@ -1,19 +1,22 @@
-"""One command's work: measure a point, judge it against the audit's best, and save it."""
+"""One command's work: set up its runners, then measure each point, judge it against the best, and save it."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from ado.analysis.comparison import compare, mismatches
 from ado.analysis.diagnose import diagnose
 from ado.analysis.roofline import add_roofline
+from ado.config.devices import load_catalog
 from ado.config.points import Point, restore_point
+from ado.config.request import AHEAD
 from ado.hardware.device import Device
-from ado.loop.runners import Runners, wants_counters
-from ado.measure.base import Measurement, Runner
+from ado.measure.base import Measurement, Runner, make_runner, runner_class
 from ado.measure.sources import code_files
 from ado.model.metrics import TIMED_METRICS
 from ado.model.profile import Profile
@@ -21,7 +24,7 @@ from ado.model.record import AuditRecord, Comparison, Environment, RunRecord
 from ado.model.vocabulary import metric
 from ado.report import tables
 from ado.report.annotated import annotated_source
-from ado.results import chain, environment, snapshot
+from ado.results import chain, snapshot
 from ado.results.snapshot import Snapshot
 from ado.system.errors import AdoError, InputError, Skipped, StoreError, VariantError
 from ado.system.text import read_text
@@ -33,6 +36,56 @@ log = logging.getLogger(__name__)
 # A crash or a time-out may not come again, so those are worth another try.
 _SETTLED = ("ok", "wrong", "skipped")
 _EDITED = "a source was edited during the run, so it is unknown which code was measured"
+
+
+class Runners:
+    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+        self.config_dirs = config_dirs
+        self._runners: dict[str, Runner] = {}
+        self._open = ExitStack()
+
+    @cached_property
+    def _catalog(self) -> list[Device]:
+        return load_catalog(self.config_dirs)
+
+    def of(self, point: Point) -> Runner:
+        if (key := point.setting) not in self._runners:
+            catalog = self._catalog if point.job.target == "cuda" else []
+            self._runners[key] = make_runner(point.settings, point.device, catalog)
+            self._open.callback(self._runners[key].close)
+        return self._runners[key]
+
+    def admit(self, points: Iterable[Point]) -> None:
+        for point in points:
+            runner = self.of(point)
+            if point.job.skip_reason is None:
+                runner.admit(point.job)
+
+    def expect(self, points: Sequence[Point], in_sweep: bool = False) -> None:
+        """Let the runners start on what comes next."""
+        points = [point for point in points if point.job.skip_reason is None]
+        for runner in dict.fromkeys(map(self.of, points)):
+            own = [point for point in points if self.of(point) is runner]
+            runner.expect([p.job for p in own], [p.job for p in own if wants_counters(p, in_sweep)])
+
+    def ahead_of(self, points: Iterable[Point]) -> Iterator[Point]:
+        """A sweep's points, each admitted and expected well before its turn."""
+        rest, window = iter(points), list[Point]()
+        while (new := list(islice(rest, AHEAD - len(window)))) or window:
+            self.admit(new)
+            window += new
+            self.expect(window, in_sweep=True)
+            yield window.pop(0)
+
+    def close(self) -> None:
+        self._runners.clear()
+        self._open.close()
+
+
+def wants_counters(point: Point, in_sweep: bool) -> bool:
+    """`best` is settled at the end of a sweep; a run on its own is the best there is."""
+    can_inspect = runner_class(point.settings.runner.name).inspect is not Runner.inspect
+    return can_inspect and point.settings.ncu.points in ("all", "all" if in_sweep else "best")
 
 
 @dataclass
@@ -75,7 +128,7 @@ class Loop:
         frozen, files = snapshot.take(point.job, point.settings, runner.device)
         # Asking git takes a process, and its answer changes when the sources do.
         if (key := repr((id(runner), frozen.root, frozen.stamps))) not in self._environments:
-            self._environments[key] = environment.capture(frozen.root, runner.versions())
+            self._environments[key] = snapshot.environment(frozen.root, runner.versions())
         record = new_record(point, runner.device)
         record.content_key, record.environment = frozen.content_key, self._environments[key]
         record.parent_id = parent_id

@@ -14,8 +14,8 @@ from typing import Any
 
 from ado.measure.sources import python_files
 from ado.model.spec import Function
-from ado.system.cache import cache_dir
 from ado.system.errors import InputError, unknown
+from ado.system.files import cache_dir
 
 _PREFIX = "ado_user_"
 _INSTALLED = (sys.prefix, sys.base_prefix)

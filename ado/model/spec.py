@@ -1,5 +1,6 @@
-"""A kernel's config as its author wrote it: expressions are still text."""
+"""A kernel's config as its author wrote it: expressions are still text, and paths may be relative."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from ado.model.expr import Value
 from ado.model.profile import KernelFinding, Precision
 
 Expr = Value
+Rewrite = Callable[[str], str]
 
 
 class Function(Strict):
@@ -144,3 +146,52 @@ class KernelSpec(Strict):
     tolerance: Tolerance | None = None
     precision: Precision | None = None
     variants: dict[str, VariantSpec] = Field(min_length=1)
+
+
+def map_paths(kernel: Any, rewrite: Rewrite) -> None:
+    """Rewrite each path of a raw kernel config in place. Malformed parts are left for validation."""
+    _function(kernel, "reference", rewrite)
+    _args(kernel, rewrite)
+    for variant in _values(_get(kernel, "variants")):
+        _args(variant, rewrite)
+        for target in ("cpu", "cuda"):
+            code = _get(variant, target)
+            if isinstance(code, str):
+                _function(variant, target, rewrite)
+            _function(code, "function", rewrite)
+            _args(code, rewrite)
+            for launch in _values(code if isinstance(code, list) else _get(code, "launches")):
+                _path(launch, "source", rewrite)
+            if isinstance(folders := _get(code, "include_dirs"), list):
+                folders[:] = [rewrite(folder) if isinstance(folder, str) else folder for folder in folders]
+
+
+def _args(owner: Any, rewrite: Rewrite) -> None:
+    for arg in _values(_get(owner, "args")):
+        _function(arg, "convert", rewrite)
+        _function(arg, "restore", rewrite)
+        _function(_get(arg, "init"), "function", rewrite)
+        _path(_get(arg, "init"), "file", rewrite)
+
+
+def _function(owner: Any, key: str, rewrite: Rewrite) -> None:
+    value = _get(owner, key)
+    if isinstance(value, str) and ":" in value:
+        path, _, name = value.rpartition(":")
+        owner[key] = f"{rewrite(path)}:{name}"
+    _path(value, "path", rewrite)
+
+
+def _path(owner: Any, key: str, rewrite: Rewrite) -> None:
+    if isinstance(value := _get(owner, key), str):
+        owner[key] = rewrite(value)
+
+
+def _get(owner: Any, key: str) -> Any:
+    return owner.get(key) if isinstance(owner, dict) else None
+
+
+def _values(container: Any) -> list[Any]:
+    if isinstance(container, dict):
+        return list(container.values())
+    return container if isinstance(container, list) else []

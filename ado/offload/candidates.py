@@ -6,9 +6,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ado.model.arguments import at
 from ado.model.reader import Imported
 from ado.model.record import RunRecord
+from ado.model.resolve import at
 from ado.model.vocabulary import metric
 from ado.offload.config import Candidate
 from ado.offload.estimate import Crossing, Projection, estimate

@@ -8,11 +8,10 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 
 from ado.config.compose import Composer
 from ado.config.source import anchor, read_yaml
-from ado.model.base import Strict
+from ado.model.base import Strict, validate
 from ado.model.expr import Value
 from ado.model.profile import Precision
 from ado.model.settings import Settings
-from ado.model.validation import validate
 from ado.system.errors import InputError, unknown
 
 

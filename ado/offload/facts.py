@@ -9,7 +9,7 @@ from ado.config.devices import load_device
 from ado.config.points import Point
 from ado.config.request import Request
 from ado.hardware.device import Device
-from ado.loop.runners import Runners
+from ado.loop.loop import Runners
 from ado.model.metrics import Origin
 from ado.offload.config import Candidate, OffloadConfig
 from ado.offload.estimate import Hardware, Processor

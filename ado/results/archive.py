@@ -15,12 +15,11 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from ado.model.base import Stored
+from ado.model.base import Stored, validate
 from ado.model.record import AuditRecord, RunRecord
-from ado.model.validation import validate
 from ado.results.folder import RECORD, digest, parse_record
-from ado.system.cache import output_file
 from ado.system.errors import DamagedRun, InputError
+from ado.system.files import output_file
 from ado.system.units import format_bytes
 
 log = logging.getLogger(__name__)

@@ -10,13 +10,12 @@ from typing import Any, Literal
 from pydantic import Field, FiniteFloat, PositiveFloat
 
 from ado.analysis.gate import GUARDED
-from ado.model.base import Stored
+from ado.model.base import Stored, validate
 from ado.model.expr import Value
 from ado.model.metrics import TIME_METRICS, Origin
 from ado.model.record import RunRecord, Status
-from ado.model.validation import validate
-from ado.system.cache import output_file
 from ado.system.errors import InputError
+from ado.system.files import output_file
 from ado.system.userfile import UserFile
 
 FORMAT = 1

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from ado.model.record import FORMAT_VERSION, BaseRecord, Group, RunRecord
-from ado.system.cache import write_atomically
 from ado.system.errors import DamagedRun
+from ado.system.files import write_atomically
 from ado.system.text import storable
 
 RECORD = "record.json"

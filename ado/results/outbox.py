@@ -18,8 +18,8 @@ from filelock import FileLock
 
 from ado.model.record import Group, RunRecord
 from ado.results.folder import RunFolder, digest, read_folder
-from ado.system.cache import replacing
 from ado.system.errors import DamagedRun
+from ado.system.files import replacing
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,15 @@
-"""A job frozen with its sources, so that it can be told apart from others and run again."""
+"""What a run depended on: its job frozen with its sources, the machine, the versions and git's state."""
 
 import copy
 import json
 import os
-from collections.abc import Iterable
+import platform
+import subprocess
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +17,15 @@ import yaml
 
 from ado.hardware.device import Device
 from ado.measure.sources import all_files, reference_job
+from ado.model.expr import Value
 from ado.model.job import Job
-from ado.model.paths import map_paths
+from ado.model.record import Environment
 from ado.model.settings import Settings
+from ado.model.spec import map_paths
 from ado.results.folder import Files, digest, inside
-from ado.system.cache import cache_dir, write_atomically
+from ado.system.files import cache_dir, write_atomically
 from ado.system.text import storable
+from ado.toolchain.toolkit import cupy_wheels, find_toolkit, release_of
 
 CONFIG = "config.yaml"
 SOURCES = "sources/"
@@ -27,6 +33,7 @@ SOURCES = "sources/"
 LARGEST_STORED = 64_000_000
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_PACKAGES = ("ado-kernels", "numpy", "numba", "llvmlite", "mlflow")
 
 
 @dataclass
@@ -124,3 +131,55 @@ def _own_part(job: Job) -> dict[str, Any]:
     return job.spec.model_dump(
         mode="json", exclude_unset=True, exclude={"variants": exclude, "size_on": True}
     )
+
+
+def environment(folder: Path, tools: Mapping[str, str]) -> Environment:
+    """`folder` holds the kernel's sources."""
+    return Environment(
+        host=platform.node(),
+        platform=platform.platform(),
+        versions={**_versions(), **(_cuda_versions() if "nvrtc" in tools else {}), **tools},
+        git=_git(folder),
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found | cupy_wheels()
+
+
+def _cuda_versions() -> dict[str, str]:
+    """Of the tools that compile, which need not be the only ones installed."""
+    toolkit = find_toolkit()
+    wheel = {toolkit.wheel: toolkit.release} if toolkit.wheel else {}
+    return wheel | ({"ptxas": release_of(toolkit.ptxas)} if toolkit.ptxas else {})
+
+
+def _git(folder: Path) -> dict[str, Value]:
+    """Empty outside a repository. The remote is left out, since its address can hold a token."""
+    command = [
+        "git",
+        "--no-optional-locks",
+        "-C",
+        str(folder),
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "-uno",
+    ]
+    try:
+        lines = subprocess.run(command, capture_output=True, check=True, timeout=10).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    headers = dict(
+        line.decode(errors="replace").split(" ", 2)[1:] for line in lines if line.startswith(b"# ")
+    )
+    return {
+        "commit": headers.get("branch.oid", ""),
+        "branch": headers.get("branch.head", ""),
+        "dirty": any(not line.startswith(b"# ") for line in lines),
+    }

@@ -27,13 +27,12 @@ from omegaconf import DictConfig, OmegaConf
 from ado.config.compose import quoted, to_data
 from ado.config.points import Planner, Point
 from ado.config.request import Request
-from ado.loop.loop import Loop, RunResult, new_record
-from ado.loop.runners import Runners
-from ado.measure.registry import runner_class
+from ado.loop.loop import Loop, Runners, RunResult, new_record
+from ado.measure.base import runner_class
 from ado.model.record import RunRecord
 from ado.results.folder import RunFolder, read_folder
 from ado.system.errors import AdoError, InputError
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 from ado.system.text import log_to_stderr
 from ado.tracking.publisher import Publisher
 

@@ -9,8 +9,7 @@ from typing import get_args
 
 from ado.config.points import Point
 from ado.config.request import AHEAD, Grid, Request
-from ado.loop.loop import Loop, RunResult
-from ado.loop.runners import Runners, wants_counters
+from ado.loop.loop import Loop, Runners, RunResult, wants_counters
 from ado.model.record import AuditRecord, Group, RunRecord
 from ado.model.settings import RunnerName
 from ado.report import notes, ranking, tables

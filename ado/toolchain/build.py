@@ -12,8 +12,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ado.hardware.architectures import runs_on
-from ado.system.cache import cache_dir, write_atomically
 from ado.system.errors import Skipped
+from ado.system.files import cache_dir, write_atomically
 from ado.system.text import read_text
 from ado.toolchain import numba_cuda, nvcc, ptx
 from ado.toolchain.entries import match_by_name, missing_entry

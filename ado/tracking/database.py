@@ -13,8 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ado.results.folder import digest
-from ado.system.cache import cache_dir, replacing
-from ado.system.locks import file_lock
+from ado.system.files import cache_dir, file_lock, replacing
 from ado.tracking.location import sqlite_location
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from ado.results.folder import digest
-from ado.system.cache import cache_dir
 from ado.system.errors import InputError
+from ado.system.files import cache_dir
 
 _SQLITE = "sqlite:///"
 

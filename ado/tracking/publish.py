@@ -16,7 +16,7 @@ from ado.report import notes, tables
 from ado.results import chain
 from ado.results.folder import RECORD, Files, RunFolder, digest
 from ado.results.snapshot import CONFIG, SOURCES
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 from ado.system.units import format_size
 from ado.tracking.client import Run
 from ado.tracking.store import AUDIT_ID, KIND, NOTE, PARENT, RECORD_HASH, REVISION, UID, Store, group_of

@@ -23,14 +23,13 @@ from typing import Any
 import psutil
 import pynvml
 
-from ado.analysis.statistics import paired_speedup
-from ado.analysis.verdict import judge_samples
+from ado.analysis.statistics import judge_samples, paired_speedup
 from ado.config.devices import load_catalog
 from ado.config.request import Request
 from ado.measure.cuda.query import list_gpus
 from ado.measure.cuda.runner import CudaRunner
 from ado.model.job import Job
-from ado.system.cache import cache_dir
+from ado.system.files import cache_dir
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent

@@ -2,8 +2,16 @@ import numpy as np
 import pytest
 
 from ado.analysis.comparison import compare
-from ado.analysis.statistics import Alternation, Estimate, paired_speedup, quietest_stretch, summarize
-from ado.analysis.verdict import gpu_resolution, is_settled, judge_samples
+from ado.analysis.statistics import (
+    Alternation,
+    Estimate,
+    gpu_resolution,
+    is_settled,
+    judge_samples,
+    paired_speedup,
+    quietest_stretch,
+    summarize,
+)
 from ado.model.profile import Diagnosis, Finding, Profile, Roofs
 from ado.model.record import RunRecord
 from ado.report import ranking

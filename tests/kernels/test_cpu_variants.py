@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from llvmlite import binding
 
-from ado.system.cache import cache_dir
+from ado.system.files import cache_dir
 
 VECTORIZED = {
     "gemm.coarsened",

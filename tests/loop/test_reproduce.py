@@ -9,7 +9,7 @@ from support.store import save, store, tags
 from support.workspace import EMULATED, TIMED, artifact, copy_audited, edit, write_kernel
 
 from ado.model.record import RunRecord
-from ado.results import environment, snapshot
+from ado.results import snapshot
 
 
 def checks(result, index=0):
@@ -34,8 +34,8 @@ def test_an_audit_is_reproduced_after_its_sources_were_deleted():
 def test_the_stored_header_is_used_and_the_environment_is_compared(monkeypatch):
     copy_audited()
     edit("mine/factor.cuh", "2.0f", "3.0f")
-    versions = environment._versions()
-    monkeypatch.setattr(environment, "_versions", lambda: versions | {"numpy": "9.9"})
+    versions = snapshot._versions()
+    monkeypatch.setattr(snapshot, "_versions", lambda: versions | {"numpy": "9.9"})
     result = ado("reproduce", "twice-1:1")
     assert result.status == 0
     assert f"Environment: numpy {versions['numpy']} → 9.9\nThe result held." in result.out

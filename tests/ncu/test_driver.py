@@ -9,7 +9,7 @@ import pytest
 from support import fake_ncu
 from support.ncu_reports import as_csv, launch, read, sample, wide_rows, write
 
-from ado.measure.cuda.presence import has_nvidia_device
+from ado.measure.cuda.query import has_nvidia_device
 from ado.model.settings import NcuSettings
 from ado.ncu import profiles
 from ado.ncu.command import collecting, selecting

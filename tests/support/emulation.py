@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ado import emulator
-from ado.system.cache import cache_dir, write_atomically
+from ado.system.files import cache_dir, write_atomically
 from ado.toolchain.build import build
 from ado.toolchain.program import BuildRequest
 

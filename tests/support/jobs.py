@@ -7,7 +7,7 @@ from pathlib import Path
 from ado.config.request import Request
 from ado.model.resolve import resolve
 from ado.model.spec import KernelSpec
-from ado.system.cache import cache_dir, write_atomically
+from ado.system.files import cache_dir, write_atomically
 
 COPY = """__global__ void k(const float* x, float* y, int n) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;

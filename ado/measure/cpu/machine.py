@@ -17,9 +17,8 @@ import psutil
 from ado.hardware.device import Device
 from ado.model.profile import Roofs
 from ado.system import workers
-from ado.system.cache import cache_dir, write_atomically
 from ado.system.errors import InputError, VariantError
-from ado.system.locks import host_lock
+from ado.system.files import cache_dir, host_lock, write_atomically
 
 log = logging.getLogger(__name__)
 

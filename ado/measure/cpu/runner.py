@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from ado.analysis.roofline import Placement, is_above_roof
-from ado.analysis.statistics import Alternation, Round, paired_speedup, quietest_stretch, summarize
-from ado.analysis.verdict import is_settled
+from ado.analysis.statistics import (
+    Alternation,
+    Round,
+    is_settled,
+    paired_speedup,
+    quietest_stretch,
+    summarize,
+)
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.cpu.execution import time_job
@@ -16,7 +22,7 @@ from ado.measure.timed import Quota, TimedRunner
 from ado.model.job import Job
 from ado.model.profile import Profile
 from ado.system import workers
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 
 _MOST_RESAMPLES = 10_000
 _ROUNDS_PER_LOOK = 5

@@ -14,7 +14,7 @@ from ado.model.job import Job
 from ado.model.settings import Settings
 from ado.system import workers
 from ado.system.errors import AdoError, Skipped, VariantError
-from ado.system.locks import host_lock
+from ado.system.files import host_lock
 
 log = logging.getLogger(__name__)
 

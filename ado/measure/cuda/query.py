@@ -1,13 +1,14 @@
-"""Ask the driver which GPUs there are. CUDA does not survive a fork, so only workers start it."""
+"""Which GPUs there are. CUDA does not survive a fork, so only workers ask the driver."""
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ado.hardware.device import Device, Gpu, describe_gpu, recognise
-from ado.measure.cuda.presence import all_hidden, has_nvidia_device
 from ado.system import workers
 from ado.system.errors import InputError, VariantError
 
@@ -18,6 +19,8 @@ FLUSH_FACTOR = 2  # times L2's size is overwritten before a cold sample, since L
 _NO_DEVICE = 100
 _OLDEST_CUDA = 12_000
 _WITHOUT = "runner=emulator checks and counts CUDA kernels with no GPU"
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
 
 
 @dataclass(frozen=True)
@@ -119,3 +122,23 @@ def _cause(error: Exception, version: int, nvml_trouble: str | None) -> str:
 
 def _dotted(version: int) -> str:
     return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def has_nvidia_device(root: Path = Path("/")) -> bool:
+    if all_hidden():
+        return False
+    # Under WSL the GPU is on no PCI bus of Linux's, and Jetson's is on none at all.
+    marks = ("dev/nvidia[0-9]*", "usr/lib/wsl/lib/libcuda.so*", "dev/nvgpu")
+    if any(any(root.glob(pattern)) for pattern in marks):
+        return True
+    for device in root.glob("sys/bus/pci/devices/*"):
+        with suppress(OSError):
+            vendor, kind = ((device / name).read_text().strip() for name in ("vendor", "class"))
+            if vendor == _NVIDIA and kind.startswith(_DISPLAY_CLASS):
+                return True
+    return False
+
+
+def all_hidden() -> bool:
+    """The usual ways, Slurm's among them, to say that a job has no GPU."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1", "NoDevFiles")

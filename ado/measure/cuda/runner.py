@@ -15,10 +15,9 @@ from ado.measure.cuda.processes import Processes
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory, require_memory
 from ado.measure.timed import TimedRunner
-from ado.model.arguments import at
 from ado.model.job import Job, buffers_of
 from ado.model.profile import Profile
-from ado.model.resolve import resize
+from ado.model.resolve import at, resize
 from ado.system.errors import AdoError, InputError
 from ado.toolchain import nvrtc
 

@@ -11,8 +11,8 @@ from itertools import count
 from pathlib import Path
 
 from ado.measure.cuda.code import Code, build_harness
-from ado.system.cache import write_atomically
 from ado.system.errors import AdoError
+from ado.system.files import write_atomically
 from ado.toolchain.program import Program
 
 _POLL_S = 0.005

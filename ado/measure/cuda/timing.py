@@ -9,8 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from ado.analysis.statistics import Alternation, Round, paired_speedup, summarize
-from ado.analysis.verdict import gpu_resolution, is_large, is_settled, strict
+from ado.analysis.statistics import (
+    Alternation,
+    Round,
+    gpu_resolution,
+    is_large,
+    is_settled,
+    paired_speedup,
+    strict,
+    summarize,
+)
 from ado.measure.cuda import driver
 from ado.measure.cuda.cupti import NoCupti
 from ado.measure.cuda.harness import Array

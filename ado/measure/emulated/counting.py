@@ -1,28 +1,108 @@
 """Count a launch: whole, or if it is too long, from runs of consecutive blocks spread over the grid.
 
-Consecutive blocks show what neighbours share, and the spread shows how the work varies.
+Consecutive blocks show what neighbours share, and the spread shows how the work varies. Scaling a sample's
+misses would fetch shared data once for every run, so DRAM traffic goes by whole buffers.
 """
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ado.emulator import L2Cache, Options, Result
+from ado.emulator import Footprint, L2Cache, Options, Result
 from ado.hardware.architectures import SECTOR_BYTES
 from ado.measure.emulated.demand import Tally, tensor_flops
-from ado.measure.emulated.session import KernelFault, Session, fit
-from ado.measure.emulated.traffic import Residency, Sample
+from ado.measure.emulated.session import KernelFault, LoadedJob, fit
 
+_UNTOUCHED = Footprint(0, 0, 0)
 _RUNS = 8
 _PILOT_SHARE = 64  # a forecast may take this part of the limit, and a sample the next
 _SAMPLE_SHARE = 6
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def run_uncounted(session: Session, quiet: bool = False) -> Mapping[str, np.ndarray]:
+@dataclass
+class Sample:
+    runs: Sequence[Result]  # of equal length, each begun with a cold L2
+    together: Result | None  # the same blocks as one launch, which shows what the runs have in common
+    blocks: int
+    wave: int  # blocks that the GPU holds at once
+    sizes: Mapping[str, int]  # of the buffers
+
+    @cached_property
+    def scale(self) -> float:
+        return self.blocks / sum(run.blocks_run for run in self.runs)
+
+    def extend(self, measure: Callable[[Result], float]) -> float:
+        """For what does not add up, such as distinct bytes: each run adds as much as the sampled ones did."""
+        count = len(self.runs)
+        one = sum(map(measure, self.runs)) / count
+        step = (measure(self.together) - one) / (count - 1) if self.together else one
+        return one + step * (self.scale * count - 1)
+
+    @cached_property
+    def footprints(self) -> dict[str, Footprint]:
+        def distinct(name: str, column: int) -> int:
+            extended = self.extend(lambda run: run.footprints.get(name, _UNTOUCHED)[column])
+            return round(min(extended, self.sizes.get(name, extended)))
+
+        names = dict.fromkeys(name for run in self.runs for name in run.footprints)
+        return {name: Footprint(*(distinct(name, column) for column in range(3))) for name in names}
+
+    def rereads(self, capacity: int) -> float:
+        """Bytes fetched again because L2 lost them: within a run, and from one wave to the next."""
+        within = sum(
+            max(0, run.total.dram_read_bytes - sum(part.read_bytes for part in run.footprints.values()))
+            for run in self.runs
+        )
+        distinct = {name: part.read_bytes for name, part in self.footprints.items()}
+        # What would be read if no run found another's data in L2.
+        apart = {
+            name: self.scale * sum(run.footprints.get(name, _UNTOUCHED).read_bytes for run in self.runs)
+            for name in distinct
+        }
+        shared = {name: size for name, size in distinct.items() if round(apart[name]) > size}
+        if sum(shared.values()) <= capacity:
+            return within * self.scale
+        waves = max(1.0, self.blocks / self.wave)
+        return within * self.scale + sum(
+            min(apart[name], waves * size) - size for name, size in shared.items()
+        )
+
+
+class Residency:
+    """Which buffers L2 holds from one launch to the next. It starts cold."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.held: dict[str, Footprint] = {}  # oldest first; the written bytes are still dirty
+        self.unnamed_dirty = 0.0  # what a launch larger than L2 left behind, which is not reused
+
+    def launch(self, sample: Sample) -> tuple[float, float]:
+        """The bytes that it reads from DRAM, and writes to it."""
+        footprints = sample.footprints
+        touched = sum(part.touched_bytes for part in footprints.values())
+        read = sample.rereads(self.capacity) + sum(part.read_bytes for part in footprints.values())
+        if touched > self.capacity:
+            written = sum(part.written_bytes for part in footprints.values())
+            left = written * self.capacity / touched
+            evicted = self.unnamed_dirty + sum(part.written_bytes for part in self.held.values())
+            self.held, self.unnamed_dirty = {}, left
+            return read, written - left + evicted
+        for name, part in footprints.items():
+            before = self.held.pop(name, _UNTOUCHED)
+            read -= min(part.read_bytes, before.touched_bytes)
+            self.held[name] = Footprint(*map(max, part, before))
+        evicted = 0
+        while sum(part.touched_bytes for part in self.held.values()) > self.capacity:
+            evicted += self.held.pop(next(iter(self.held))).written_bytes
+        return read, evicted
+
+
+def run_uncounted(session: LoadedJob, quiet: bool = False) -> Mapping[str, np.ndarray]:
     """`quiet` drops what the kernels print."""
     for index in range(len(session.steps)):
         if quiet:
@@ -32,7 +112,7 @@ def run_uncounted(session: Session, quiet: bool = False) -> Mapping[str, np.ndar
     return session.buffers
 
 
-def count_whole(session: Session, hot: bool) -> list[Tally]:
+def count_whole(session: LoadedJob, hot: bool) -> list[Tally]:
     """Hot caches are what an earlier call of the same variant leaves behind."""
     options = Options(l2=L2Cache(session.device.cache_bytes))
     indices = range(len(session.steps))
@@ -46,7 +126,7 @@ def count_whole(session: Session, hot: bool) -> list[Tally]:
     return [Tally.of([session.finish(index, options)]) for index in indices]
 
 
-def forecast(session: Session) -> list[float]:
+def forecast(session: LoadedJob) -> list[float]:
     """Each launch's warp instructions, from its first blocks. Faults are left for the real run to find."""
     budget = max(1, session.limit // _PILOT_SHARE)
     costs = []
@@ -62,7 +142,7 @@ def forecast(session: Session) -> list[float]:
     return costs
 
 
-def _by_progress(session: Session, budget: int) -> float:
+def _by_progress(session: LoadedJob, budget: int) -> float:
     """Where not even one block ends in time: how much of the problem's bytes or FLOPs is done by then."""
     job, result = session.job, session.run(0, Options(check_shared=False, hard_budget=budget))
     total = result.total
@@ -74,7 +154,7 @@ def _by_progress(session: Session, budget: int) -> float:
     return total.warp_instructions / progress if progress and job.flops else 0.0
 
 
-def count_sampled(session: Session, costs: Sequence[float], hot: bool) -> list[Tally]:
+def count_sampled(session: LoadedJob, costs: Sequence[float], hot: bool) -> list[Tally]:
     budget = session.limit / _SAMPLE_SHARE / len(costs)
     sizes = {name: -(-array.nbytes // SECTOR_BYTES) * SECTOR_BYTES for name, array in session.buffers.items()}
     samples: list[Sample] = []
@@ -111,7 +191,7 @@ def block_runs(blocks: int, affordable: int) -> list[range]:
 
 
 def _run_sample(
-    session: Session, index: int, blocks: int, affordable: int
+    session: LoadedJob, index: int, blocks: int, affordable: int
 ) -> tuple[list[Result], Result | None]:
     ranges = block_runs(blocks, affordable)
     last = [range(blocks - 1, blocks)] if ranges[-1].stop < blocks else []  # overruns show there

@@ -11,14 +11,14 @@ from ado.measure.memory import require_host_memory, require_memory
 from ado.model.job import Job, Target
 from ado.model.settings import Settings
 from ado.system import workers
-from ado.system.cache import cache_dir
 from ado.system.errors import InputError
+from ado.system.files import cache_dir
 
 log = logging.getLogger(__name__)
 
 DEFAULT_DEVICE = "a100"
 
-_PRELOAD = ("ado.measure.emulated.preload",)
+_PRELOAD = ("ado.emulator.kernel", "ado.measure.emulated.work", "ml_dtypes")
 
 
 class EmulatorRunner(Runner):

@@ -28,7 +28,7 @@ class KernelFault(VariantError):
     pass
 
 
-class Session:
+class LoadedJob:
     def __init__(self, job: Job, device: Device, buffers: Mapping[str, np.ndarray], limit: float) -> None:
         """The kernels work on `buffers` in place. `limit` is in thread-instructions."""
         self.job, self.device, self.buffers = job, device, buffers

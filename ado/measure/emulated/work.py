@@ -14,7 +14,7 @@ from ado.measure.data import FIRST, VARIED, Conversion, Draw, Inputs, has_varied
 from ado.measure.emulated.counting import count_sampled, count_whole, forecast, run_uncounted
 from ado.measure.emulated.demand import Tally
 from ado.measure.emulated.profiles import build_profile
-from ado.measure.emulated.session import OverBudget, Session, prepare_launches
+from ado.measure.emulated.session import LoadedJob, OverBudget, prepare_launches
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
@@ -101,15 +101,15 @@ class _Emulation:
                 pass  # later blocks were longer than the first, so sample after all
         return count_sampled(self._stand_in_session(), self.costs, self.hot)
 
-    def _check(self, job: Job, run: Callable[[Session], T]) -> tuple[T, Checker]:
+    def _check(self, job: Job, run: Callable[[LoadedJob], T]) -> tuple[T, Checker]:
         """Returns what `run` made of the first draw."""
         inputs, conversion = Inputs(job, self.seed), Conversion(job, self.seed)
         checker = Checker(job, self._run_once)
 
-        def checked(number: int, run: Callable[[Session], U]) -> U:
+        def checked(number: int, run: Callable[[LoadedJob], U]) -> U:
             draw = inputs.draw(number)
             checker.expect(draw)
-            session = Session(job, self.device, conversion.buffers(draw), self.limit)
+            session = LoadedJob(job, self.device, conversion.buffers(draw), self.limit)
             outcome = run(session)
             require_inputs_intact(job, session.buffers, conversion.initial(draw))
             checker.check(session.buffers, draw)
@@ -125,10 +125,10 @@ class _Emulation:
 
     def _run_once(self, job: Job, draw: Draw) -> Mapping[str, np.ndarray]:
         buffers = Conversion(job, self.seed).buffers(draw)
-        return run_uncounted(Session(job, self.device, buffers, self.limit), quiet=True)
+        return run_uncounted(LoadedJob(job, self.device, buffers, self.limit), quiet=True)
 
-    def _stand_in_session(self) -> Session:
-        return Session(self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit)
+    def _stand_in_session(self) -> LoadedJob:
+        return LoadedJob(self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit)
 
 
 def _fits(job: Job) -> bool:

@@ -2,8 +2,8 @@ import pytest
 from support import fake_gpu
 
 from ado.config.devices import load_catalog, load_device
-from ado.measure.cuda.presence import has_nvidia_device
-from ado.measure.registry import make_runner
+from ado.measure.base import make_runner
+from ado.measure.cuda.query import has_nvidia_device
 from ado.model.settings import Settings
 
 

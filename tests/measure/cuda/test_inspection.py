@@ -12,7 +12,7 @@ from support import fake_gpu, fake_ncu
 from support.jobs import COPY, cuda_job, lasting_source
 
 from ado.measure.cuda import inspection, target
-from ado.measure.cuda.presence import has_nvidia_device
+from ado.measure.cuda.query import has_nvidia_device
 from ado.model.reader import ImportOptions
 from ado.ncu.driver import find_ncu
 from ado.ncu.reading import read_report

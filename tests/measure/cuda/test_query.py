@@ -6,7 +6,7 @@ from support.fake_gpu import A100, H100
 from support.jobs import cuda_job
 
 from ado.measure.cuda import query
-from ado.measure.cuda.presence import has_nvidia_device
+from ado.measure.cuda.query import has_nvidia_device
 from ado.model.resolve import resize
 from ado.system.errors import InputError
 

@@ -13,9 +13,8 @@ import pytest
 from support import fake_gpu
 from support.jobs import COPY, cuda_job
 
-from ado.analysis.statistics import paired_speedup
-from ado.analysis.verdict import judge_samples
-from ado.measure.cuda.presence import has_nvidia_device
+from ado.analysis.statistics import judge_samples, paired_speedup
+from ado.measure.cuda.query import has_nvidia_device
 from ado.model.resolve import resize
 from ado.system.errors import DeadlineExceeded, InputError, Skipped, VariantError, WrongResult
 

@@ -1,13 +1,23 @@
-"""The user's cache folder, and writes that other processes never see half done."""
+"""Files that processes share: the cache folder, writes that are never seen half done, and locks.
 
+The system releases a lock when its holder dies.
+"""
+
+import logging
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from ado.system.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def cache_dir(name: str) -> Path:
@@ -48,3 +58,30 @@ def output_file(path: Path) -> Iterator[Path]:
             yield draft
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def host_lock(resource: str) -> Iterator[None]:
+    """Hold a GPU or the CPU against every other ado process on this host, whoever runs it."""
+    # Not TMPDIR: Slurm and test runners give each job its own, and the jobs would not see each other.
+    shared = Path("/tmp") if os.access("/tmp", os.W_OK) else Path(tempfile.gettempdir())
+    folder = shared / "ado-locks"
+    folder.mkdir(exist_ok=True)
+    with suppress(PermissionError):
+        folder.chmod(0o777)
+    with file_lock(folder / (re.sub(r"\W", "-", resource) + ".lock"), f"the {resource}"):
+        yield
+
+
+@contextmanager
+def file_lock(path: Path, what: str) -> Iterator[None]:
+    lock = FileLock(path, mode=0o666)
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        log.info("waiting for %s, which another ado process holds", what)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
