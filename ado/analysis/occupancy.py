@@ -34,10 +34,6 @@ class Occupancy:
     def pct(self) -> float:
         return 100 * self.warps / self.max_warps
 
-    @property
-    def limiters(self) -> list[str]:
-        return [resource for resource, blocks in self.limits.items() if blocks == self.blocks]
-
 
 def occupancy(facts: Architecture, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     """`registers` is per thread, and `shared_bytes` per block, static and dynamic."""

@@ -79,10 +79,5 @@ class L2Cache:
         # An entry is line << 8 | dirty sectors << 4 | valid sectors; a set keeps its newest entry first.
         self.entries = np.zeros(self.sets * WAYS, np.int64)
 
-    @property
-    def dirty_bytes(self) -> int:
-        """Bytes written but not yet evicted, which `dram_write_bytes` therefore leaves out."""
-        return int(np.bitwise_count(self.entries & 0xF0).sum()) * SECTOR_BYTES
-
     def clear(self) -> None:
         self.entries[:] = 0

@@ -52,7 +52,6 @@ _VERSION = re.compile(r"^Version (\d+\.\d+(?:\.\d+)?)", re.MULTILINE)
 @dataclass(frozen=True)
 class Capture:
     report: bytes  # the .ncu-rep
-    command: list[str]
     report_data: Report  # launch by launch between start and stop; by kernel and shape for named kernels
 
     def sequence(self) -> Profile:
@@ -157,7 +156,7 @@ class Session:
         program = shutil.which(command[0])
         if program is None:
             raise NcuError(f"there is no program {command[0]!r}", "check the command")
-        self.ncu, self.flags, self.command = ncu, flags, command
+        self.ncu, self.flags = ncu, flags
         self.report, self._log = folder / "profile.ncu-rep", folder / "output"
         self._parts, self._heard = GrowingReport(self.report), 0
         # A % in the report's name starts one of ncu's macros.
@@ -202,7 +201,7 @@ class Session:
             reason = str(error).removeprefix(f"{path}: ")
             raise NcuError(f"ncu's report is unusable: {reason}", _BY_HAND) from None
         note_settings(report, " ".join(self.flags), f"ncu {self.ncu.version}")
-        return Capture(path.read_bytes(), [str(self.ncu.path), *self.flags, *self.command], report)
+        return Capture(path.read_bytes(), report)
 
     def failure(self) -> NcuError | None:
         if (status := self._process.poll()) == 0 and self.report.is_file():

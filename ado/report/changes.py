@@ -14,7 +14,7 @@ from ado.model.record import Comparison, RunRecord
 from ado.report import markdown, tables
 from ado.report.figure import DECISION_COLOURS, GREY, PALETTE, new_figure, to_png
 from ado.results.snapshot import CONFIG, SOURCES
-from ado.system.text import shorten
+from ado.system.text import encoding_of, shorten
 from ado.system.units import format_metric, format_speedup
 
 Code = Mapping[str, bytes | None]  # a run's config and sources, by artifact path
@@ -103,8 +103,7 @@ def _texts(files: Code) -> dict[str, str]:
     for path, content in files.items():
         if content and path.startswith(SOURCES) and not path.endswith(".npy"):
             name = PurePosixPath(path).name
-            encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            texts[path if name in texts else name] = content.decode(encoding, errors="replace")
+            texts[path if name in texts else name] = content.decode(encoding_of(content), errors="replace")
     return texts
 
 

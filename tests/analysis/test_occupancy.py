@@ -64,7 +64,8 @@ def test_blocks_limiters_and_best_block_agree_with_cuda_occupancy_h(oracle):
         blocks, bits, best = map(int, answer.split())
         fit = occupancy(facts, *use)
         assert fit.blocks == blocks, line
-        assert sum(LIMITER_BITS[name] for name in fit.limiters) == bits & 15, line
+        limiters = [name for name, blocks in fit.limits.items() if blocks == fit.blocks]
+        assert sum(LIMITER_BITS[name] for name in limiters) == bits & 15, line
         assert best_block(facts, *use[1:]) == best, line
 
 

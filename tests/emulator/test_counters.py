@@ -149,7 +149,8 @@ def test_l2_keeps_what_fits_from_one_launch_to_the_next():
         )
         assert (first.dram_read_bytes, second.dram_read_bytes) == (size, second_read)
         assert second.l2_read_bytes == second.l2_write_bytes == size
-        assert first.dram_write_bytes + second.dram_write_bytes + cache.dirty_bytes == size + second_read
+        dirty_bytes = 32 * int(np.bitwise_count(cache.entries & 0xF0).sum())  # not yet written back
+        assert first.dram_write_bytes + second.dram_write_bytes + dirty_bytes == size + second_read
 
 
 def test_each_sm_fetches_shared_data_through_its_own_l1():

@@ -51,8 +51,8 @@ def test_the_vector_code_is_right_on_narrower_hosts(cpu, features, lanes):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")
 def test_the_fma_roof_uses_whole_registers_where_llvm_prefers_half_of_them():
     script = (
-        "import numba; from ado.measure.cpu import loops\n"
-        "loop = numba.njit('f4(f4[::1], i8)')(loops.fma_fp32.py_func)\n"
+        "import numba; from ado.measure.cpu import probes\n"
+        "loop = numba.njit('f4(f4[::1], i8)')(probes.fma_fp32.py_func)\n"
         "print(loop.inspect_asm(loop.signatures[0]))"
     )
     code = python("-c", script, NUMBA_CPU_NAME="skylake-avx512", NUMBA_CPU_FEATURES="+avx512f")

@@ -12,8 +12,8 @@ from ado.emulator.instructions.control import (
 )
 from ado.emulator.instructions.load_store import emit_load, emit_store
 from ado.emulator.instructions.moves import move
+from ado.emulator.program.context import call_targets
 from ado.emulator.program.decoding import Op, add, instruction
-from ado.emulator.program.reach import call_targets
 from ado.emulator.program.steps import (
     CONTROL_PIPE,
     STACK_POINTER,

@@ -12,11 +12,10 @@ from ado.emulator.engine import state
 from ado.emulator.engine.native import address_of
 from ado.emulator.engine.state import FRAME, LOCAL, READ
 from ado.emulator.errors import UnsupportedError
-from ado.emulator.program.context import Context
+from ado.emulator.program.context import Context, Routine
 from ado.emulator.program.decoding import Op
 from ado.emulator.program.layout import BasicBlock, lay_out
 from ado.emulator.program.merging import merge_shared_accesses
-from ado.emulator.program.reach import Routine
 from ado.emulator.program.steps import (
     STACK_POINTER,
     THREAD_REGISTERS,

@@ -17,8 +17,7 @@ from ado.emulator.engine.state import (
 )
 from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import PARAMETER_WINDOW, window_start
-from ado.emulator.program.context import Context
-from ado.emulator.program.reach import RESERVED_SHARED, Routine
+from ado.emulator.program.context import RESERVED_SHARED, Context, Routine
 from ado.emulator.program.steps import (
     STACK_POINTER,
     Constant,

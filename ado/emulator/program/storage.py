@@ -11,7 +11,7 @@ import numpy as np
 from ado.emulator.engine.state import SEGMENT_BIAS, SEGMENT_BITS
 from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import Memory
-from ado.emulator.program.reach import RESERVED_SHARED, Routine
+from ado.emulator.program.context import RESERVED_SHARED, Routine
 from ado.emulator.ptx.parser import NAME, parse_number, parse_operand
 from ado.emulator.ptx.syntax import Address, FloatBits, Operand, Type, Unit, Variable
 

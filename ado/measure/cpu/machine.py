@@ -55,7 +55,7 @@ def this_machine(threads: int, again: bool = False) -> Device:
 
 
 def _cached_roofs(threads: int, identity: str, again: bool) -> Roofs:
-    probes = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("probes.py", "loops.py"))
+    probes = Path(__file__).with_name("probes.py").read_bytes()
     path = cache_dir("roofs") / f"{hashlib.sha256(identity.encode() + probes).hexdigest()[:16]}.json"
     if not again and (roofs := _read(path)):
         return roofs

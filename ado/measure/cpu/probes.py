@@ -1,4 +1,7 @@
-"""Measure this machine's roofs. A roof is a ceiling, so it is the best burst of the best of several loops."""
+"""Measure this machine's roofs, with loops that each saturate one unit of a core, `times` times over.
+
+A roof is a ceiling, so it is the best burst of the best of several loops.
+"""
 
 import math
 import os
@@ -11,19 +14,99 @@ from functools import partial
 
 import numpy as np
 import psutil
+from numba import njit
 
-from ado.measure.cpu import loops
+from ado.measure.cpu import simd
 from ado.measure.cpu.machine import cache_sizes
+from ado.measure.cpu.simd import add, broadcast, fence, fma, load, store, stream, total, zeros
 from ado.measure.data import aligned_empty
 from ado.model.profile import Roofs
 
+STEP = 64  # floats that a memory loop takes at a time; each of its streams is a multiple of that long
+CHAINS = 3
+# Three chains of this many lanes fill three quarters of the registers, which hides any FMA's latency.
+LANES_FP32 = simd.LANES * simd.REGISTERS // 4
+LANES_FP64 = LANES_FP32 // 2
+
+_HALF_STEP = STEP // 2
 _SECONDS = 2.0
 _MIN_ROUNDS = 3
 _BURST_S = 0.002  # long beside a thread's waking, and short enough to fall between a neighbour's bursts
 _STREAMS = 8
-_GRAIN = 2 * _STREAMS * loops.STEP  # floats that every loop divides evenly
+_GRAIN = 2 * _STREAMS * STEP  # floats that every loop divides evenly
 _DRAM_BYTES = 384 << 20
 _DRAM_OVER_CACHE = 8
+
+
+@njit(cache=True, nogil=True)
+def fma_fp32(values: np.ndarray, times: int) -> float:
+    a = load(values, 0, LANES_FP32)
+    b = load(values, LANES_FP32, LANES_FP32)
+    c = load(values, 2 * LANES_FP32, LANES_FP32)
+    x, y = broadcast(values, 0, LANES_FP32), broadcast(values, 1, LANES_FP32)
+    for _ in range(times):
+        a, b, c = fma(a, x, y), fma(b, x, y), fma(c, x, y)
+    return total(add(add(a, b), c))
+
+
+@njit(cache=True, nogil=True)
+def fma_fp64(values: np.ndarray, times: int) -> float:
+    a = load(values, 0, LANES_FP64)
+    b = load(values, LANES_FP64, LANES_FP64)
+    c = load(values, 2 * LANES_FP64, LANES_FP64)
+    x, y = broadcast(values, 0, LANES_FP64), broadcast(values, 1, LANES_FP64)
+    for _ in range(times):
+        a, b, c = fma(a, x, y), fma(b, x, y), fma(c, x, y)
+    return total(add(add(a, b), c))
+
+
+@njit(cache=True, nogil=True)
+def read(values: np.ndarray, streams: int, times: int) -> float:
+    """Several streams keep more cache misses in flight than one."""
+    length = values.size // streams
+    low = high = zeros(STEP)
+    for _ in range(times):
+        if streams == 1:
+            for i in range(values.size // (2 * STEP)):
+                low = add(low, load(values, 2 * i * STEP, STEP))
+                high = add(high, load(values, (2 * i + 1) * STEP, STEP))
+        else:
+            for i in range(length // STEP):
+                for part in range(streams):
+                    low = add(low, load(values, part * length + i * STEP, STEP))
+    return total(add(low, high))
+
+
+@njit(cache=True, nogil=True)
+def update(values: np.ndarray, times: int) -> None:
+    """Read every float and write it back."""
+    change = broadcast(np.ones(1, np.float32), 0, _HALF_STEP)
+    for _ in range(times):
+        for i in range(values.size // _HALF_STEP):
+            store(values, i * _HALF_STEP, add(load(values, i * _HALF_STEP, _HALF_STEP), change))
+
+
+@njit(cache=True, nogil=True)
+def triad(values: np.ndarray, times: int) -> None:
+    """Two reads for each write, which is the mix that a core's load and store ports allow."""
+    half = values.size // 2
+    for _ in range(times):
+        for step in range(half // _HALF_STEP):
+            i = step * _HALF_STEP
+            store(values, i, add(load(values, i, _HALF_STEP), load(values, half + i, _HALF_STEP)))
+
+
+@njit(cache=True, nogil=True)
+def copy(values: np.ndarray, streams: int, times: int) -> None:
+    """From the first half to the second, past the caches."""
+    half = values.size // 2
+    length = half // streams
+    for _ in range(times):
+        for step in range(length // STEP):
+            for part in range(streams):
+                i = part * length + step * STEP
+                stream(values, half + i, load(values, i, STEP))
+    fence()
 
 
 @dataclass
@@ -94,10 +177,10 @@ def spread_pool(threads: int) -> ThreadPoolExecutor:
 def make_probes(threads: int) -> list[Probe]:
     probes = []
     for name, loop, lanes, dtype in (
-        ("fp32", loops.fma_fp32, loops.LANES_FP32, np.float32),
-        ("fp64", loops.fma_fp64, loops.LANES_FP64, np.float64),
+        ("fp32", fma_fp32, LANES_FP32, np.float32),
+        ("fp64", fma_fp64, LANES_FP64, np.float64),
     ):
-        values = np.linspace(0.25, 0.75, loops.CHAINS * lanes, dtype=dtype)
+        values = np.linspace(0.25, 0.75, CHAINS * lanes, dtype=dtype)
         probes.append(Probe(name, "fma", 2 * values.size * threads, [partial(loop, values)] * threads))
     for level, footprint in footprints(cache_sizes(threads), psutil.virtual_memory().available).items():
         probes += _memory_probes(level, footprint, threads)
@@ -121,13 +204,13 @@ def _memory_probes(level: str, footprint: int, threads: int) -> list[Probe]:
     with spread_pool(threads) as pool:
         arrays = list(pool.map(_floats, [count] * threads))
     patterns: list[tuple[str, float, Callable[..., object], tuple[int, ...]]] = [
-        ("read", 1, loops.read, (1,)),
-        ("read", 1, loops.read, (_STREAMS,)),
-        ("update", 2, loops.update, ()),
-        ("triad", 1.5, loops.triad, ()),
+        ("read", 1, read, (1,)),
+        ("read", 1, read, (_STREAMS,)),
+        ("update", 2, update, ()),
+        ("triad", 1.5, triad, ()),
     ]
     if level == "dram":
-        patterns += [("copy", 1, loops.copy, (streams,)) for streams in (1, _STREAMS)]
+        patterns += [("copy", 1, copy, (streams,)) for streams in (1, _STREAMS)]
     return [
         Probe(level, name, passes * 4 * count * threads, [partial(loop, array, *args) for array in arrays])
         for name, passes, loop, args in patterns

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from ado.measure.cpu import loops
+from ado.measure.cpu import probes
 from ado.measure.cpu.probes import Probe, footprints, roofs_of, spread_pool
 from ado.measure.data import aligned_empty
 
@@ -20,25 +20,25 @@ def values():
 
 @pytest.mark.parametrize("streams", [1, 8])
 def test_the_read_loop_reads_every_float_every_time(values, streams):
-    assert loops.read(values, streams, 3) == pytest.approx(3 * values.sum(dtype=np.float64), rel=1e-6)
+    assert probes.read(values, streams, 3) == pytest.approx(3 * values.sum(dtype=np.float64), rel=1e-6)
 
 
 def test_the_writing_loops_move_what_they_are_credited_with(values):
     before = values.copy()
-    loops.update(values, 3)
+    probes.update(values, 3)
     np.testing.assert_allclose(values, before + 3, rtol=1e-6)
-    loops.triad(values, 2)
+    probes.triad(values, 2)
     np.testing.assert_allclose(values[:1024], before[:1024] + 3 + 2 * (before[1024:] + 3), rtol=1e-6)
-    loops.copy(values, 8, 1)
+    probes.copy(values, 8, 1)
     np.testing.assert_array_equal(values[1024:], values[:1024])
 
 
 @pytest.mark.parametrize(
     ("loop", "lanes", "dtype"),
-    [(loops.fma_fp32, loops.LANES_FP32, np.float32), (loops.fma_fp64, loops.LANES_FP64, np.float64)],
+    [(probes.fma_fp32, probes.LANES_FP32, np.float32), (probes.fma_fp64, probes.LANES_FP64, np.float64)],
 )
 def test_the_fma_loops_do_one_fma_for_each_value_and_repeat(loop, lanes, dtype):
-    values = np.linspace(0.9, 0.1, loops.CHAINS * lanes, dtype=dtype)
+    values = np.linspace(0.9, 0.1, probes.CHAINS * lanes, dtype=dtype)
     expected = values
     for _ in range(5):
         expected = expected * values[0] + values[1]
