@@ -102,7 +102,7 @@ def judge_timings(then: Processes, now: Processes) -> tuple[Outcome, str]:
 
 
 def check_step(then: Comparison, now: Comparison) -> Check:
-    """A speedup is a ratio within one session, so it can hold on a machine where the times do not."""
+    """A speedup is a ratio of times taken together, so it can hold on a machine where the times do not."""
     told = [f"{c.verdict} ({format_speedup(c.speedup)})" if c.speedup else c.verdict for c in (then, now)]
     detail = f"{told[0]} then, {told[1]} now"
     if "inconclusive" in (then.verdict, now.verdict):

@@ -134,6 +134,9 @@ def _restore(files: Mapping[str, bytes], root: Path, inputs: Sequence[Path], gpu
             else:
                 target.symlink_to(_find_input(name, expected, inputs))
         config["runner"] |= {} if gpu is None else {"gpu": gpu}
+        if config["runner"]["name"] == "cuda":
+            # Older runs stored `base` unasked, and no stored run should change this GPU for other users.
+            config["ncu"]["clock_control"] = "none"
         return restore_point(config, root)
     except (yaml.YAMLError, KeyError, TypeError, AttributeError):
         raise InputError(f"its {CONFIG} is not one that ado wrote") from None
