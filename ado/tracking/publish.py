@@ -133,9 +133,9 @@ def _link(store: Store, entry: RunRecord | Group) -> Group | None:
         return None
     known = store.with_id(store.resolve(entry.audit_id) or "")
     groups = [group_of(run) for run in known if run.info.lifecycle_stage == "active"]
-    group = (groups or store.groups("audit", digest(entry.audit)) or [Group(kind="audit", name=entry.audit)])[
-        0
-    ]
+    # The uid follows from the run's, so that every copy of a store makes the same audit for it.
+    new = Group(kind="audit", name=entry.audit, uid=digest(f"audit {entry.uid}")[:32])
+    group = (groups or store.groups("audit", digest(entry.audit)) or [new])[0]
     if not group.run_id:
         copy(store, RunFolder(group), is_new=True)
     store.ids[entry.audit_id or group.uid] = group.run_id

@@ -50,7 +50,7 @@ class Store:
         """The run id that a link stands for in this store."""
         if link and link not in self.ids and (found := self.with_id(link) or self.with_uid(link)):
             self.ids[link] = found[0].info.run_id
-        return self.ids.get(link or "")
+        return self.ids.get(link) if link else None
 
     def groups(self, kind: str, key: str | None = None) -> list[Group]:
         """Newest first. An audit's key is the hash of its name, so that no name needs quoting in a filter."""

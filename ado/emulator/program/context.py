@@ -4,13 +4,11 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
-from ado.emulator.program.storage import SharedLayout, Variables, lay_out_frame, pack
+from ado.emulator.program.storage import RESERVED_SHARED, SharedLayout, Variables, lay_out_frame, pack
 from ado.emulator.ptx.parser import NAME, parse_body
-from ado.emulator.ptx.syntax import B32, Body, Function, Statement, Unit, Variable
+from ado.emulator.ptx.syntax import Body, Function, Statement, Unit, Variable
 from ado.emulator.results import SourceLine
 
-# Since sm_80 a block has this much more, which cooperative groups use for tiles wider than a warp.
-RESERVED_SHARED = Variable("%reserved_smem_offset_1", "shared", B32, size=1024, align=16)
 _MOVED_NAME = re.compile(r"\bmov\.[ub]64\s+[^,;]+,\s*([A-Za-z_$][\w$]*)\s*;")
 
 

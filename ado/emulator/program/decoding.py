@@ -17,7 +17,7 @@ from ado.emulator.engine.state import (
 )
 from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import PARAMETER_WINDOW, window_start
-from ado.emulator.program.context import RESERVED_SHARED, Context, Routine
+from ado.emulator.program.context import Context, Routine
 from ado.emulator.program.steps import (
     STACK_POINTER,
     Constant,
@@ -28,7 +28,7 @@ from ado.emulator.program.steps import (
     Value,
     special_value,
 )
-from ado.emulator.program.storage import literal_bits
+from ado.emulator.program.storage import RESERVED_SHARED, literal_bits
 from ado.emulator.ptx.parser import parse_operands
 from ado.emulator.ptx.syntax import TYPES, Address, Negated, Operand, Statement, Type, Variable
 

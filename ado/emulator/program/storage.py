@@ -1,19 +1,26 @@
 """Where variables are: a module's own, and a kernel's parameters, shared variables and stack frames."""
 
+from __future__ import annotations
+
 import re
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ado.emulator.engine.state import SEGMENT_BIAS, SEGMENT_BITS
 from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import Memory
-from ado.emulator.program.context import RESERVED_SHARED, Routine
 from ado.emulator.ptx.parser import NAME, parse_number, parse_operand
-from ado.emulator.ptx.syntax import Address, FloatBits, Operand, Type, Unit, Variable
+from ado.emulator.ptx.syntax import B32, Address, FloatBits, Operand, Type, Unit, Variable
+
+if TYPE_CHECKING:
+    from ado.emulator.program.context import Routine
+
+# Since sm_80 a block has this much more, which cooperative groups use for tiles wider than a warp.
+RESERVED_SHARED = Variable("%reserved_smem_offset_1", "shared", B32, size=1024, align=16)
 
 RETURN_ADDRESS_OFFSET = 0
 _RECURSION_DEPTH = 256
