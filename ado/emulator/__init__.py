@@ -13,6 +13,7 @@ from ado.emulator.memory import L2Cache, Memory
 from ado.emulator.module import Module
 from ado.emulator.options import Options
 from ado.emulator.results import Counters, Fault, FaultKind, Footprint, Result, SourceLine
+from ado.emulator.tensor_map import TensorMap
 
 __all__ = [
     "Counters",
@@ -28,5 +29,6 @@ __all__ = [
     "PtxError",
     "Result",
     "SourceLine",
+    "TensorMap",
     "UnsupportedError",
 ]
