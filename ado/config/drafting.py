@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ado.model.dtypes import is_float
 from ado.system.errors import InputError
-from ado.toolchain.entries import Declaration, Usage, Variable, constants
+from ado.toolchain.entries import TENSOR_MAP, Declaration, Usage, Variable, constants
 
 GUESS = " # a guess"
 
@@ -43,6 +43,7 @@ class Arguments:
         integers = [variable.name for variable in kernel.parameters if _is_integer(variable)]
         self.usage = usage = Usage(kernel.body, integers)
         pointers = [variable for variable in kernel.parameters if variable.pointers]
+        self.maps = [variable.name for variable in kernel.parameters if _is_tensor_map(variable)]
         self.shapes = {variable.name: usage.shape(variable.name) for variable in pointers}
         extents = [*usage.bounds.values(), *filter(None, self.shapes.values())]
         used = {name for extent in extents for name in extent}
@@ -52,7 +53,9 @@ class Arguments:
         axes = sum(usage.uses(f"blockIdx.{letter}") for letter in "xyz")
         # A buffer of unknown shape gets every size, so that it is large enough.
         unknown = 1 if all(self.shapes.values()) else min(len(self.sizes), _MOST_AXES)
-        self.rank = max(axes, unknown, *map(len, extents))
+        copies = re.findall(r"bulk\.tensor\.([1-5])d|bulk_tensor_([1-5])d", kernel.body)
+        self.map_rank = int("".join(copies[0])) if copies else 2
+        self.rank = max(axes, unknown, *map(len, extents), self.map_rank if self.maps else 1)
         self.lines = [line for variable in kernel.parameters for line in self._describe(variable)]
         if not any("output: true" in line or "inout: true" in line for line in self.lines):
             raise InputError("it writes through none of its pointers, so nothing could be checked")
@@ -67,6 +70,8 @@ class Arguments:
         if variable.pointers:
             role = "input" if variable.is_const else self.usage.role(variable.name)
             yield self._buffer(name, variable, role, self.shapes[variable.name])
+        elif variable.name in self.maps:
+            yield from self._tensor_map(name, variable.name)
         elif members := _fields(variable):
             for member in members:
                 if member.pointers:
@@ -85,6 +90,16 @@ class Arguments:
             value = "1.5" if is_float(variable.dtype or "") else "1"
             yield f"{name}: {{dtype: {variable.dtype}, value: {value}}}{GUESS}"
 
+    def _tensor_map(self, name: str, parameter: str) -> Iterator[str]:
+        """With a buffer of its own, since a signature does not say what a map describes."""
+        # A kernel that has no pointer to write through must write through a map: most likely its last.
+        has_output = any(v.pointers and not v.is_const for v in self.kernel.parameters)
+        role = ", output: true, init: zeros" if parameter == self.maps[-1] and not has_output else ""
+        shape = [config_name(self.sizes[min(axis, len(self.sizes) - 1)]) for axis in range(self.map_rank)]
+        box = [1] * (self.map_rank - 2) + [_LEAST_EXTENT] * min(self.map_rank, 2)
+        yield f"{parameter}_data: {{dtype: float32, shape: [{', '.join(shape)}]{role}}}{GUESS}"
+        yield f"{name}: {{tensor_map: {parameter}_data, box: {box}}}{GUESS}, and so is the swizzle"
+
     def _buffer(self, name: str, variable: Variable, role: str, shape: list[str] | None) -> str:
         dtype, lanes = _elements(variable)
         # With sizes to spare, one for each axis; else the last one again.
@@ -102,6 +117,10 @@ class Arguments:
 
 def _is_integer(variable: Variable) -> bool:
     return "int" in (variable.dtype or "") and not variable.pointers and variable.lanes == 1
+
+
+def _is_tensor_map(variable: Variable) -> bool:
+    return variable.dtype == TENSOR_MAP and not variable.pointers
 
 
 def _elements(variable: Variable) -> tuple[str | None, int]:
@@ -125,6 +144,13 @@ def _require_supported(variable: Variable) -> None:
     members = _fields(variable) if not variable.pointers else ()
     if variable.pointers > 1 or any(member.pointers > 1 for member in members):
         raise InputError(f"{variable.name} is a pointer to pointers, which a config cannot fill")
+    if any(part.dtype == TENSOR_MAP for part in (*variable.members, variable)) and not _is_tensor_map(
+        variable
+    ):
+        raise InputError(
+            f"{variable.name} holds a tensor map, which a config passes only as a parameter of its own: "
+            "`const __grid_constant__ CUtensorMap`"
+        )
     plain = all(part.pointers or (part.dtype and part.lanes == 1) for part in members or [variable])
     if not plain:
         raise InputError(f"{variable.name} has the type {variable.spelled}, whose layout is unknown")
@@ -176,6 +202,8 @@ def _variant(
     yield f"{config_name(kernel.name)}:"
     if params:
         yield f"  params: {_flow(params)}"
+    if arguments.maps:
+        yield f"  min_arch: {'sm_90a' if re.search('wgmma|setmaxnreg', text) else 'sm_90'}"
     yield "  cuda:"
     yield f"    - source: {_quoted(source)}"
     yield f"      entry: {_quoted(entry)}"

@@ -20,7 +20,7 @@ _NAME = re.compile(r"[A-Za-z_][\w-]{0,99}", re.ASCII)
 _HYDRA_WORDS = ("null", "true", "false", "inf", "nan")
 _DEFAULTED = re.compile(r"#\s*ifndef\s+(\w+)\s*#\s*define\s+\1[ \t]+(\d+)[ \t]*$", re.MULTILINE)
 _UNDEFINED = re.compile(r"""identifier "([A-Z][A-Z\d_]*)" is undefined""")
-_ARCH = "sm_90"  # any would do; a recent one refuses the least
+_ARCH = "sm_90a"  # any would do; a recent one refuses the least
 
 # A small kernel that runs as it is, to be edited into one's own.
 _CONFIG = """\

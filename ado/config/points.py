@@ -47,9 +47,9 @@ class CommandOptions(Strict):
     command: list[Any] = []
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
-    job: Job
+    job: Job  # worked out again for the device's `sms`, once the point has its runner
     settings: Settings
     device: Device | None  # the user's choice, if any
     options: CommandOptions

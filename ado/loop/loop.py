@@ -26,7 +26,7 @@ from ado.report import tables
 from ado.report.annotated import annotated_source
 from ado.results import chain, snapshot
 from ado.results.snapshot import Snapshot
-from ado.system.errors import AdoError, InputError, Skipped, StoreError, VariantError
+from ado.system.errors import AdoError, InputError, MissingLibrary, Skipped, StoreError, VariantError
 from ado.system.text import read_text
 from ado.system.units import format_size
 from ado.tracking.publisher import Publisher
@@ -53,6 +53,7 @@ class Runners:
             catalog = self._catalog if point.job.target == "cuda" else []
             self._runners[key] = make_runner(point.settings, point.device, catalog)
             self._open.callback(self._runners[key].close)
+        point.job = self._runners[key].fit(point.job)
         return self._runners[key]
 
     def admit(self, points: Iterable[Point]) -> None:
@@ -106,6 +107,7 @@ class Loop:
         self.publisher = publisher or Publisher()
         self._judged: dict[str | None, tuple[Point, Snapshot]] = {}  # by content key
         self._environments: dict[str, Environment] = {}
+        self._absent: dict[str, str | None] = {}  # why each yardstick was skipped, which is said once
 
     def __enter__(self) -> Self:
         return self
@@ -152,13 +154,16 @@ class Loop:
     def measured(self, result: RunResult, progress: str = "") -> Iterator[RunRecord]:
         """Measures before the block, and saves after it. A variant's failure becomes its status."""
         record, what = result.record, _describe(result.record, progress)
-        if result.point.job.skip_reason is None:
+        if result.point.job.skip_reason is None and record.title not in self._absent:
             log.info("%s: running on %s", what, record.runner)
         self.publisher.begin(record)
         record.status, record.error = "killed", "interrupted"
         try:
             self._measure(result)
-            log.info("%s: %s", what, tables.outcome(record))
+            if record.error is None or record.error != self._absent.get(record.title):
+                log.info("%s: %s", what, tables.outcome(record))
+            if record.yardstick and not record.is_failure and record.error:
+                self._absent[record.title] = record.error
             yield record
         finally:
             self.publisher.save(record, result.files, result.plots)
@@ -214,7 +219,7 @@ class Loop:
             if (runner := self.runner(new)).device.name != after.device:
                 raise AdoError(f"this machine's device is {runner.device.name}, not {after.device}")
             log.info("measuring %s and %s again, interleaved", before.label, after.label)
-            fresh = runner.alternate(old.job, new.job, rounds)
+            fresh = runner.alternate(runner.fit(old.job), new.job, rounds)
             if not (old_code.is_untouched and new_code.is_untouched):
                 raise AdoError("a source was edited meanwhile")
         except AdoError as error:
@@ -242,6 +247,8 @@ class Loop:
         except (VariantError, InputError) as caught:
             # Or the old source would be blamed for what the new one did.
             error = caught if frozen.is_untouched else VariantError(_EDITED)
+            if record.yardstick and isinstance(error, MissingLibrary):
+                error = Skipped(f"its library is missing: {error}")
             record.status, record.error = getattr(error, "status", "failed"), str(error)
             result.refusal = error if isinstance(error, InputError) else None
             if details := getattr(error, "__notes__", None):

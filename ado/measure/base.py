@@ -14,6 +14,7 @@ from ado.analysis.statistics import Alternation
 from ado.hardware.device import Device
 from ado.model.job import Job, Target
 from ado.model.profile import Profile
+from ado.model.resolve import with_sms
 from ado.model.settings import RunnerName, Settings
 from ado.system.errors import InputError
 
@@ -44,6 +45,10 @@ class Runner(ABC):
     @abstractmethod
     def find_device(self, chosen: Device | None, catalog: Sequence[Device]) -> Device:
         """Raise `InputError` if this machine cannot serve."""
+
+    def fit(self, job: Job) -> Job:
+        """The job with this device's `sms` in its expressions."""
+        return with_sms(job, self.device.gpu.sms) if self.device.gpu else job
 
     @abstractmethod
     def admit(self, job: Job) -> None:

@@ -48,7 +48,18 @@ class Struct(Strict):
     fields: dict[str, Scalar | str]
 
 
-Argument = Buffer | Scalar | Struct
+class TensorMap(Strict):
+    """A CUtensorMap, passed by value. Its axes are in the buffer's order, with the innermost last."""
+
+    buffer: str
+    dtype: str
+    shape: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle: int = 0  # in bytes
+    nan_fill: bool = False
+
+
+Argument = Buffer | Scalar | Struct | TensorMap
 
 
 class Launch(Strict):
@@ -75,6 +86,7 @@ class Job(Strict):
     include_dirs: tuple[Path, ...] = ()
     graph: bool = False
     min_arch: str | None = None
+    intended_races: tuple[str, ...] = ()  # buffers, and __shared__ or __device__ arrays
     flops: float | None = None
     bytes: float  # the least that any correct code moves, at this variant's dtypes
     sum_length: int = 1

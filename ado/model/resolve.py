@@ -9,13 +9,14 @@ import numpy as np
 
 from ado.model.dtypes import epsilon, is_float
 from ado.model.expr import Value, evaluate, evaluate_count, evaluate_number
-from ado.model.job import Argument, Buffer, Dim3, Job, Launch, Scalar, Struct, Target, buffers_of
+from ado.model.job import Argument, Buffer, Dim3, Job, Launch, Scalar, Struct, Target, TensorMap, buffers_of
 from ado.model.spec import ArgSpec, CodeSpec, CudaSpec, Expr, FieldSpec, InitSpec, KernelSpec, LaunchSpec
 from ado.system.errors import InputError, unknown
 
 _PRECISIONS = {"float64": "fp64", "float32": "fp32"}
 # Its tolerance still tells fp32 from TF32 and fp16.
 _LONGEST_LIKELY_AXIS = 16_384
+_MAP_KEYS = {"box", "swizzle", "fill"}
 Names = Mapping[str, Value]
 
 
@@ -36,7 +37,7 @@ def resolve(
     values |= {name: value for name, value in (params or {}).items() if name in values}
     if clash := sizes.keys() & values.keys():
         raise InputError(f"'{min(clash)}' is both a size and a param of {spec.name}; rename one")
-    names = {**sizes, **values}
+    names = {"sms": spec.sms if target == "cuda" else 1, **sizes, **values}
     common: dict[str, Any] = {"spec": spec, "variant": variant, "target": target, "size": sizes}
     reason = _skip_reason(spec, variant, target, code, names)
     if reason or code is None:
@@ -66,6 +67,7 @@ def resolve(
         include_dirs=tuple(cuda.include_dirs),
         graph=cuda.graph,
         min_arch=chosen.min_arch,
+        intended_races=tuple(chosen.intended_races),
         flops=flops,
         bytes=_least_bytes(spec, problem, args, names),
         sum_length=declared or _likely_sum_length(problem, flops),
@@ -78,6 +80,13 @@ def resolve(
 def resize(job: Job, size: Mapping[str, Expr]) -> Job:
     """The same variant and params at another size."""
     return resolve(job.spec, job.variant, job.target, changed_size(job.spec, job.size, size), job.params)
+
+
+def with_sms(job: Job, sms: int) -> Job:
+    """The same job for a GPU of that many SMs."""
+    if sms == job.spec.sms:
+        return job
+    return resolve(job.spec.with_sms(sms), job.variant, job.target, job.size, job.params)
 
 
 def changed_size(spec: KernelSpec, size: Mapping[str, int], changes: Mapping[str, Expr]) -> dict[str, int]:
@@ -192,11 +201,14 @@ def resolve_args(
     for name, change in changes.items():
         with at(f"{where}.{name}"):
             merged[name] = _changed(name, specs, change)
-    pointers = [name for name, spec in merged.items() if spec.shape is not None]
+    pointers = [name for name, spec in merged.items() if spec.is_buffer]
     resolved: dict[str, Argument] = {}
-    for name, spec in merged.items():
+    for name, spec in sorted(merged.items(), key=lambda item: item[1].tensor_map is not None):
         with at(f"{where}.{name}"):
-            resolved[name] = _argument(spec, pointers, names)
+            if spec.tensor_map is None:
+                resolved[name] = _argument(spec, pointers, names)
+            else:
+                resolved[name] = _tensor_map(spec, spec.tensor_map, buffers_of(resolved), names)
     if not any(buffer.is_result for buffer in buffers_of(resolved).values()):
         raise InputError(f"{where}: no buffer has `output: true` or `inout: true`, so nothing can be checked")
     return resolved
@@ -213,12 +225,12 @@ def resolve_field(spec: FieldSpec, buffers: Collection[str], names: Names) -> Sc
 def _changed(name: str, specs: Mapping[str, ArgSpec], change: ArgSpec) -> ArgSpec:
     given = {key: getattr(change, key) for key in change.model_fields_set}
     if name not in specs:
-        if not change.scratch and change.value is None and change.fields is None:
+        if not change.scratch and (change.value, change.fields, change.tensor_map) == (None,) * 3:
             raise InputError(unknown("argument", name, specs) + " A new buffer needs `scratch: true`.")
         return change
-    if specs[name].scratch or specs[name].shape is None:
+    if specs[name].scratch or not specs[name].is_buffer:
         return specs[name].model_copy(update=given)
-    if fixed := given.keys() & {"output", "inout", "scratch", "value", "fields"}:
+    if fixed := given.keys() & {"output", "inout", "scratch", "value", "fields", "tensor_map"}:
         raise InputError(f"a variant cannot change `{min(fixed)}`, for it would solve another problem")
     if "init" in given and not specs[name].output:
         raise InputError("a variant cannot change an input's `init`, for it would solve another problem")
@@ -229,7 +241,28 @@ def _changed(name: str, specs: Mapping[str, ArgSpec], change: ArgSpec) -> ArgSpe
     return specs[name].model_copy(update=given)
 
 
+def _tensor_map(spec: ArgSpec, name: str, buffers: Mapping[str, Buffer], names: Names) -> TensorMap:
+    """The driver's rules wait for a launch, so that a size or a param which breaks one costs only its run."""
+    if name not in buffers:
+        raise InputError(unknown("buffer", name, buffers))
+    if foreign := spec.model_fields_set - {"tensor_map", "dtype", "shape", *_MAP_KEYS}:
+        raise InputError(f"a tensor map cannot have `{min(foreign)}`; that belongs to its buffer, {name}")
+    if spec.box is None:
+        raise InputError(f"a tensor map needs a `box`: the tile of {name} that one copy moves")
+    buffer = buffers[name]
+    return TensorMap(
+        buffer=name,
+        dtype=spec.dtype or buffer.dtype,
+        shape=tuple(evaluate_count(extent, names) for extent in spec.shape or buffer.shape),
+        box=tuple(evaluate_count(side, names, minimum=0) for side in spec.box),
+        swizzle=evaluate_count(spec.swizzle or 0, names, minimum=0),
+        nan_fill=spec.fill == "nan",
+    )
+
+
 def _argument(spec: ArgSpec, pointers: Collection[str], names: Names) -> Argument:
+    if stray := spec.model_fields_set & _MAP_KEYS:
+        raise InputError(f"only a tensor map has `{min(stray)}`; name its buffer with `tensor_map`")
     if [spec.shape, spec.value, spec.fields].count(None) != 2:
         raise InputError(
             "needs exactly one of `shape` (a buffer), `value` (a scalar) and `fields` (a struct)"

@@ -59,7 +59,7 @@ class FieldSpec(Strict):
 
 
 class ArgSpec(Strict):
-    """A buffer (`shape`), a scalar (`value`) or a struct passed by value (`fields`)."""
+    """A buffer (`shape`), a scalar (`value`), a struct passed by value (`fields`) or a `tensor_map`."""
 
     dtype: DType | None = None
     shape: list[Expr] | None = None
@@ -73,6 +73,15 @@ class ArgSpec(Strict):
     axes: list[int] | None = None
     convert: Function | None = None
     restore: Function | None = None
+    # A tensor map of that buffer, which a `dtype` and a `shape` view in another way.
+    tensor_map: str | None = None
+    box: list[Expr] | None = None
+    swizzle: Expr | None = None
+    fill: Literal["zero", "nan"] | None = None
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.shape is not None and self.tensor_map is None
 
 
 class Tolerance(Strict):
@@ -119,6 +128,7 @@ class VariantSpec(Strict):
     addresses: list[KernelFinding] = []
     hypothesis: str | None = None
     yardstick: bool = False
+    intended_races: list[str] = []
     params: dict[str, Value] = {}
     constraints: list[str] = []
     args: dict[str, ArgSpec] = {}
@@ -146,6 +156,17 @@ class KernelSpec(Strict):
     tolerance: Tolerance | None = None
     precision: Precision | None = None
     variants: dict[str, VariantSpec] = Field(min_length=1)
+    # A config is checked before its device is known, with the count of the emulator's default.
+    _sms: int = 108
+
+    @property
+    def sms(self) -> int:
+        return self._sms
+
+    def with_sms(self, sms: int) -> "KernelSpec":
+        copy = self.model_copy()
+        copy._sms = sms
+        return copy
 
 
 def map_paths(kernel: Any, rewrite: Rewrite) -> None:

@@ -34,6 +34,10 @@ class DeadlineExceeded(VariantError):
     status = "timeout"
 
 
+class MissingLibrary(VariantError):
+    """A failure, except of a yardstick, which is skipped."""
+
+
 class Skipped(VariantError):
     """The variant does not apply here: no code for this runner, a broken constraint, too old a GPU."""
 

@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import pickle
+import re
 import signal
 import sys
 import traceback
@@ -14,10 +15,11 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import NoReturn
 
-from ado.system.errors import AdoError, VariantError
+from ado.system.errors import AdoError, MissingLibrary, VariantError
 from ado.system.workers import to_caller
 
 _PR_SET_PDEATHSIG = 1
+_NO_LIBRARY = re.compile(r'cannot open shared object file|Failure finding "lib')  # dlopen's and NVIDIA's
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -93,7 +95,8 @@ def _attempt(request: bytes) -> bytes:
     except AdoError as error:
         return pickle.dumps((False, error))
     except (Exception, SystemExit) as error:  # noqa: BLE001 - users' code can raise anything
-        failure = VariantError(_one_line(error))
+        is_missing = isinstance(error, ImportError) or _NO_LIBRARY.search(str(error))
+        failure = (MissingLibrary if is_missing else VariantError)(_one_line(error))
         failure.add_note(traceback.format_exc())
         return pickle.dumps((False, failure))
 

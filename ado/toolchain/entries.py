@@ -14,10 +14,12 @@ from ado.toolchain.includes import without_comments
 from ado.toolchain.program import Kernel
 from ado.toolchain.ptx import base_name, demangle, split_signature
 
+TENSOR_MAP = "tensor_map"  # stands in the place of a dtype
 _DTYPES = {
     "double": "float64", "float": "float32", "half": "float16", "nv_bfloat16": "bfloat16", "bool": "bool",
     "nv_fp8_e4m3": "float8_e4m3fn", "nv_fp8_e5m2": "float8_e5m2", "char": "int8", "short": "int16",
     "int": "int32", "long": "int64", "longlong": "int64", "size_t": "uint64", "ptrdiff_t": "int64",
+    "CUtensorMap": TENSOR_MAP, "CUtensorMap_st": TENSOR_MAP,
     **{f"int{bits}_t": f"int{bits}" for bits in (8, 16, 32, 64)},
 }  # fmt: skip
 _QUALIFIER = re.compile(

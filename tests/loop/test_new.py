@@ -157,3 +157,14 @@ def test_a_source_with_nothing_to_draft_is_refused(code, cause):
 
 def test_a_missing_source_is_named():
     assert "absent.cu" in ado("new", "mine", "--from", "absent.cu").refusal
+
+
+def test_a_tensor_map_is_drafted_with_a_buffer_of_its_own():
+    head = "#include <cuda.h>\ntypedef CUtensorMap Map;\n"
+    maps = "const __grid_constant__ CUtensorMap in, __grid_constant__ const Map out"
+    outcome = draft(f"{head}__global__ void k({maps}, int n) {{}}\n__global__ void far(const Map* map) {{}}")
+    assert "cannot draft far: map holds a tensor map" in outcome.err
+    args = config()["args"]
+    assert args["in_"] == {"tensor_map": "in_data", "box": [32, 32]}
+    assert [args[f"{name}_data"].get("output") for name in ("in", "out")] == [None, True]
+    run("ado run --config-dir mine kernel=mine runner=emulator device=h100 size.n=32")

@@ -15,6 +15,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
+from ado.emulator.tensor_map import MAP_BYTES, TensorMap
 from ado.hardware.architectures import MAX_STATIC_SHARED, PORTABLE_CLUSTER
 from ado.measure.launches.prepare import Prepared
 from ado.system.errors import VariantError
@@ -27,6 +28,9 @@ Module = Any
 
 _NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14  # a CUfunction_attribute that CuPy has no name for
 _ACCESS_POLICY_WINDOW = 1  # a CUstreamAttrID
+_MAP_ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16")  # CUtensorMapDataType
+_MAP_SWIZZLES = (0, 32, 64, 128)  # CUtensorMapSwizzle
+_NO_INTERLEAVE, _L2_PROMOTION_128B = 0, 2
 _ON_HOST = (1, 3)  # DLPack's device types for plain and for pinned memory
 _NO_MEMORY = "the GPU's memory ran out; see what else uses it with nvidia-smi"
 _BAD_ACCESS = "run it with runner=emulator to get the source line"
@@ -156,9 +160,33 @@ def launcher(module: Module, step: Prepared, addresses: Mapping[str, int]) -> Ca
         attributes.funcSetAttribute(function.ptr, limit, needed)
     if prod(kernel.required_cluster or ()) > PORTABLE_CLUSTER:
         attributes.funcSetAttribute(function.ptr, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
-    arguments = tuple(by_value(raw) for raw in step.arguments(addresses))
+    arguments = tuple(by_value(raw) for raw in step.arguments(addresses, _encode_tiled))
     options = {"shared_mem": launch.shared_bytes, "enable_cooperative_groups": kernel.cooperative}
     return partial(function, launch.grid, launch.block, arguments, **options)
+
+
+def _encode_tiled(tensor_map: TensorMap) -> bytes:
+    rank = len(tensor_map.shape)
+    room = ctypes.create_string_buffer(2 * MAP_BYTES)
+    start = -ctypes.addressof(room) % MAP_BYTES  # the driver wants it aligned
+    status = _libcuda().cuTensorMapEncodeTiled(
+        ctypes.c_void_p(ctypes.addressof(room) + start),
+        _MAP_ELEMENTS.index(tensor_map.element),
+        rank,
+        ctypes.c_void_p(tensor_map.address),
+        (ctypes.c_uint64 * rank)(*tensor_map.shape),
+        (ctypes.c_uint64 * rank)(*tensor_map.strides),
+        (ctypes.c_uint32 * rank)(*tensor_map.box),
+        (ctypes.c_uint32 * rank)(*[1] * rank),
+        _NO_INTERLEAVE,
+        _MAP_SWIZZLES.index(tensor_map.swizzle),
+        _L2_PROMOTION_128B,
+        int(tensor_map.nan_fill),
+    )
+    if status:
+        box = list(tensor_map.box[::-1])
+        raise VariantError(f"the driver refuses the tensor map with the box {box}, with its error {status}")
+    return room.raw[start : start + MAP_BYTES]
 
 
 def capture(work: Callable[[], Any]) -> Callable[[], Any]:
@@ -211,5 +239,5 @@ def _pool() -> Any:
 
 @cache
 def _libcuda() -> ctypes.CDLL:
-    """For the two calls that CuPy lacks."""
+    """For the calls that CuPy lacks."""
     return ctypes.CDLL("libcuda.so.1")

@@ -13,7 +13,7 @@ from ado.measure.cuda.inspection import Running, Sessions
 from ado.model.job import Job
 from ado.model.settings import Settings
 from ado.system import workers
-from ado.system.errors import AdoError, Skipped, VariantError
+from ado.system.errors import AdoError, MissingLibrary, Skipped, VariantError
 from ado.system.files import host_lock
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Processes:
         try:
             result, is_changed = self._call(_serve, settings, task, codes, device, *args, sides=len(codes))
         except VariantError as error:
-            if not was_used or isinstance(error, Skipped):
+            if not was_used or isinstance(error, Skipped | MissingLibrary):
                 raise
             log.info("trying %s again in a fresh worker", codes[-1].job.variant)
             return self.call(task, codes, device, settings, *args)[0], error

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ado.emulator.tensor_map import MAP_BYTES
 from ado.model.dtypes import is_float, numpy_dtype
-from ado.model.job import Buffer, Job, Launch, Scalar, Struct
+from ado.model.job import Buffer, Job, Launch, Scalar, Struct, TensorMap
 from ado.system.errors import InputError
 from ado.toolchain.program import Kernel, Parameter
 
@@ -20,7 +21,7 @@ _DTYPES = {
 }  # fmt: skip
 _FLOAT_VECTOR = re.compile(r"(double|float|__half|__nv_bfloat16)[1-4]")
 # A `str` is a pointer to the buffer of that name.
-Passed = str | Scalar | Struct
+Passed = str | Scalar | Struct | TensorMap
 
 
 def passed_values(job: Job, launch: Launch) -> list[Passed]:
@@ -60,6 +61,9 @@ def _mismatch(job: Job, launch: Launch, kernel: Kernel) -> str | None:
         elif isinstance(value, Struct):
             size = size_of(value, parameter.align)
             fits, given = (parameter.kind, parameter.size) == ("struct", size), f"a struct of {size} bytes"
+        elif isinstance(value, TensorMap):
+            fits = (parameter.kind, parameter.size) == ("struct", MAP_BYTES)
+            given = "a tensor map, which needs a `const __grid_constant__ CUtensorMap`"
         else:
             fits, given = _takes_scalar(parameter, value), f"a scalar of {value.dtype}"
         if not fits:
@@ -125,8 +129,8 @@ def numba_signature(job: Job, launch: Launch) -> tuple[tuple[str, int | None], .
     """Each argument's dtype, and its rank if it is an array."""
     signature: list[tuple[str, int | None]] = []
     for value in passed_values(job, launch):
-        if isinstance(value, Struct):
-            raise InputError(f"{launch.entry} is a numba kernel, which cannot take a struct")
+        if isinstance(value, Struct | TensorMap):
+            raise InputError(f"{launch.entry} is a numba kernel, which cannot take a struct or a tensor map")
         if isinstance(value, str):
             signature.append((job.buffers[value].dtype, len(job.buffers[value].shape)))
         else:
@@ -149,7 +153,7 @@ def _spread(name: str, buffer: Buffer) -> list[Passed]:
     return [*head, name, *(Scalar(dtype="int64", value=number) for number in (*shape, *strides))]
 
 
-def pack(value: Passed, addresses: Mapping[str, int], align: int = 1) -> bytes:
+def pack(value: str | Scalar | Struct, addresses: Mapping[str, int], align: int = 1) -> bytes:
     """`align` is that of a struct which asks for more than its members do."""
     if isinstance(value, str):
         return np.uint64(addresses[value]).tobytes()
@@ -164,11 +168,13 @@ def pack(value: Passed, addresses: Mapping[str, int], align: int = 1) -> bytes:
 
 
 def pointers(value: Passed) -> list[str]:
+    if isinstance(value, TensorMap):
+        return [value.buffer]
     members = value.fields.values() if isinstance(value, Struct) else [value]
     return [member for member in members if isinstance(member, str)]
 
 
-def size_of(value: Passed, align: int = 1) -> int:
+def size_of(value: Struct, align: int = 1) -> int:
     return len(pack(value, dict.fromkeys(pointers(value), 0), align))
 
 

@@ -1,11 +1,12 @@
 """Compile a job's launches for a device, and refuse with the reason one that a GPU would refuse."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ado.analysis.occupancy import launch_metrics, occupancy
+from ado.emulator.tensor_map import TensorMap as Tiling
 from ado.hardware.architectures import (
     MAX_BLOCK,
     MAX_CLUSTER,
@@ -25,8 +26,9 @@ from ado.measure.launches.arguments import (
     passed_values,
     pointers,
 )
+from ado.measure.launches.tensor_maps import check_tensor_map, tiling
 from ado.measure.sources import code_files
-from ado.model.job import Dim3, Job, Launch
+from ado.model.job import Dim3, Job, Launch, TensorMap
 from ado.model.profile import LaunchProfile
 from ado.system.errors import InputError, Skipped, VariantError
 from ado.toolchain.build import build
@@ -45,12 +47,19 @@ class Prepared:
 
     @property
     def buffers(self) -> list[str]:
-        """The names of those that it is given, in structs too."""
+        """The names of those that it is given, in structs and tensor maps too."""
         return list(dict.fromkeys(name for value in self.values for name in pointers(value)))
 
-    def arguments(self, addresses: Mapping[str, int]) -> list[bytes]:
-        pairs = zip(self.values, self.kernel.parameters, strict=True)
-        return [pack(value, addresses, parameter.align) for value, parameter in pairs]
+    def arguments(
+        self, addresses: Mapping[str, int], encode: Callable[[Tiling], bytes] = Tiling.encode
+    ) -> list[bytes]:
+        """`encode` makes a tensor map's bytes: by default, those that the emulator reads."""
+        return [
+            encode(tiling(value, addresses[value.buffer]))
+            if isinstance(value, TensorMap)
+            else pack(value, addresses, parameter.align)
+            for value, parameter in zip(self.values, self.kernel.parameters, strict=True)
+        ]
 
     def profile(self) -> LaunchProfile:
         """What is known without running it: `launch.*` and theoretical occupancy."""
@@ -77,6 +86,11 @@ def prepare(job: Job, device: Device) -> list[Prepared]:
         raise Skipped(f"{job.variant} needs {needed}{newer}, and {device.name} is {gpu.arch}")
     if any(launch.cluster for launch in job.launches) and not runs_on("sm_90", gpu.arch):
         raise Skipped(f"clusters need sm_90, and {device.name} is {gpu.arch}")
+    for name in (arg for launch in job.launches for arg in launch.args if isinstance(arg, str)):
+        if isinstance(tensor_map := job.args[name], TensorMap):
+            if not runs_on("sm_90", gpu.arch):
+                raise Skipped(f"tensor maps need sm_90, and {device.name} is {gpu.arch}")
+            check_tensor_map(name, tensor_map, job.buffers[tensor_map.buffer])
     arch = build_arch(needed, gpu.arch)
     programs: dict[Path, Program] = {}
     prepared = []

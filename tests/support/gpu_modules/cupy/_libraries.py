@@ -1,8 +1,9 @@
-"""What ado reaches through ctypes: two calls of the driver, and CUPTI's activity records."""
+"""What ado reaches through ctypes: a few calls of the driver, and CUPTI's activity records."""
 
 import ctypes
 import struct
 
+from ado.emulator import TensorMap
 from cupy import _machine
 
 _RECORD_BYTES = 112
@@ -19,6 +20,17 @@ class Driver:
 
     def cuCtxResetPersistingL2Cache(self):
         _machine.log("reset persisting")
+
+    def cuTensorMapEncodeTiled(self, made, kind, rank, address, shape, strides, box, steps, *options):
+        interleave, swizzle, promotion, fill = options
+        assert made.value % 64 == address.value % 16 == interleave == 0
+        assert steps[:rank] == [1] * rank
+        element = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16")[kind]
+        axes = tuple(shape[:rank]), tuple(strides[: rank - 1]), tuple(box[:rank])
+        _machine.log("tensor map", address.value, element, *axes, swizzle, promotion, fill)
+        tensor_map = TensorMap(address.value, element, *axes, swizzle and 16 << swizzle, bool(fill))
+        ctypes.memmove(made, tensor_map.encode(), 128)
+        return 0
 
 
 class Cupti:
