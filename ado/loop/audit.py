@@ -7,7 +7,7 @@ from itertools import count
 from ado.analysis.strategy import Step, next_step
 from ado.config.points import Point
 from ado.config.request import Request
-from ado.loop.loop import Loop, Runners
+from ado.loop.loop import SETTLED, Loop, Runners
 from ado.model.record import AuditRecord, Group
 from ado.report import story
 from ado.results import chain
@@ -72,7 +72,7 @@ def _climb(loop: Loop, ladder: list[Point], command: str) -> tuple[AuditRecord, 
         log.info("audit %s", group.name)
         audit.name = group.name
         audit.others = [run for run in audit.others if run.status != "killed"]
-        done = {run.content_key for run in audit.runs}
+        done = {run.content_key for run in audit.runs if run.status in SETTLED}
         todo = [p for p in steps + last if not done or loop.prepare(p).record.content_key not in done]
         untried = {point.job.variant: point for point in todo if _is_step(point)}
         last = [point for point in todo if not _is_step(point)]

@@ -34,7 +34,7 @@ from ado.tracking.publisher import Publisher
 log = logging.getLogger(__name__)
 
 # A crash or a time-out may not come again, so those are worth another try.
-_SETTLED = ("ok", "wrong", "skipped")
+SETTLED = ("ok", "wrong", "skipped")
 _EDITED = "a source was edited during the run, so it is unknown which code was measured"
 
 
@@ -144,7 +144,7 @@ class Loop:
                 self.publisher.store().with_content(record.content_key) if result.point.options.resume else ()
             )
             for earlier in stored:
-                if earlier.status in _SETTLED and earlier.environment.versions == record.environment.versions:
+                if earlier.status in SETTLED and earlier.environment.versions == record.environment.versions:
                     log.info("%s: unchanged since run %s", _describe(record, progress), earlier.run_id[:8])
                     return RunResult(result.point, earlier, result.snapshot)
         with self.measured(result, progress):

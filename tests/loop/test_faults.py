@@ -13,7 +13,7 @@ from ado.measure.cpu.runner import CpuRunner
 from ado.model.record import AuditRecord, Comparison, RunRecord
 from ado.report import tables
 from ado.results import chain
-from ado.system.errors import InputError
+from ado.system.errors import DeadlineExceeded, InputError
 from ado.tracking.client import Client
 
 THREE = {"slow": variant("slow", params={"PAUSE": 5}), "fast": variant("fast"), "same": variant("fast")}
@@ -169,3 +169,19 @@ def test_a_rows_total_is_the_product_of_its_steps():
     table = tables.audit_table(AuditRecord.model_validate(json.loads(audit.model_dump_json())))
     rows = [[row[table.columns.index(name)] for name in ("step", "total")] for row in table.rows]
     assert rows == [["", "1.00×"], ["2.00×", "2.00×"], ["0.500×", "1.00×"]]
+
+
+def test_a_resumed_audit_tries_again_what_may_not_happen_twice(monkeypatch):
+    variants = {name: variant(name) for name in ("fast", "wrong")} | {"late": variant("fast")}
+    audit = ("audit", *write_toy(variants=variants), *QUICK, "timing.rounds=0", "all=true", "--json")
+    measured = []
+
+    def time_out_once(job):
+        measured.append(job.variant)
+        if len(measured) == 3:
+            raise DeadlineExceeded("no result")
+
+    before_measuring(monkeypatch, time_out_once)
+    ado(*audit)
+    assert [run["status"] for run in ado(*audit, "resume=true").runs] == ["ok", "wrong", "timeout", "ok"]
+    assert measured == ["fast", "wrong", "late", "late"]
