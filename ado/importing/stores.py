@@ -21,7 +21,7 @@ from ado.results.archive import is_archive, open_archive
 from ado.results.folder import Files, RunFolder, list_files
 from ado.system.errors import DamagedRun, InputError, StoreError
 from ado.system.files import host_lock
-from ado.tracking.client import local_folder
+from ado.tracking.client import DELETED, local_folder
 from ado.tracking.location import locate, sqlite_location
 from ado.tracking.publish import copy, describe_audit
 from ado.tracking.publisher import open_store
@@ -71,7 +71,11 @@ def import_stores(paths: Sequence[Path], name: str | None = None) -> list[RunRec
 
 def _merge(store: Store, source: _Source, name: str | None) -> list[RunRecord]:
     """In an order that has what a run links to before that run."""
-    audits = [(theirs, _audit_for(store, theirs, name)) for theirs in source.audits]
+    # An archive is one audit, so whoever imports it again wants that audit back.
+    deleted = store.groups("audit", view=DELETED) if is_store(source.path) else []
+    audits = [
+        (theirs, ours) for theirs in source.audits if (ours := _audit_for(store, theirs, name, deleted))
+    ]
     # A parent's note links to its children, so it comes twice.
     for group in (folder.record for folder in source.groups):
         copy(store, RunFolder(group.model_copy(update={"revision": group.revision - 1, "note": ""})))
@@ -99,10 +103,13 @@ def _merge(store: Store, source: _Source, name: str | None) -> list[RunRecord]:
     return merged + [run for run in source.runs if run.run_id]
 
 
-def _audit_for(store: Store, theirs: AuditRecord, name: str | None) -> Group:
-    """An earlier copy that has the same iterations as far as both go. Chains that forked stay apart."""
+def _audit_for(store: Store, theirs: AuditRecord, name: str | None, deleted: Sequence[Group]) -> Group | None:
+    """An earlier copy that has the same iterations as far as both go. Chains that forked stay apart.
+
+    None if that copy is one of the `deleted`.
+    """
     groups, uids = store.groups("audit"), {run.iteration: run.uid for run in theirs.iterations}
-    for ours in reversed(groups):
+    for ours in (*reversed(groups), *deleted):
         is_copy = ours.uid == theirs.uid and name in (None, ours.name)
         if is_copy and all(
             uids.get(run.iteration, run.uid) == run.uid for run in store.members(ours).iterations
@@ -116,7 +123,11 @@ def _audit_for(store: Store, theirs: AuditRecord, name: str | None) -> Group:
         ours = Group(kind="audit", name=name or theirs.name, uid=theirs.uid, command=theirs.command)
         ours.started = min((run.started for run in theirs.runs), default=ours.started)
         copy(store, RunFolder(ours), is_new=True)
-    store.ids[theirs.run_id] = ours.run_id
+    if theirs.run_id:
+        store.ids[theirs.run_id] = ours.run_id
+    if ours in deleted:
+        log.info("audit %s was deleted here, so it is left out; MLflow can restore it", ours.name)
+        return None
     return ours
 
 

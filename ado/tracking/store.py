@@ -10,7 +10,7 @@ from ado.model.record import AuditRecord, Gap, Group, RunRecord
 from ado.report.notes import Links
 from ado.results.folder import RECORD, digest, parse_record
 from ado.system.errors import DamagedRun, InputError, unknown
-from ado.tracking.client import ALL, Client, Run, local_folder
+from ado.tracking.client import ACTIVE, ALL, Client, Run, local_folder
 from ado.tracking.location import StoreLocation
 
 log = logging.getLogger(__name__)
@@ -52,11 +52,10 @@ class Store:
             self.ids[link] = found[0].info.run_id
         return self.ids.get(link) if link else None
 
-    def groups(self, kind: str, key: str | None = None) -> list[Group]:
+    def groups(self, kind: str, key: str | None = None, view: int = ACTIVE) -> list[Group]:
         """Newest first. An audit's key is the hash of its name, so that no name needs quoting in a filter."""
-        return list(
-            map(group_of, self.client.search(tagged(KIND, kind), *[tagged("ado.key", key)] * bool(key)))
-        )
+        found = self.client.search(tagged(KIND, kind), *[tagged("ado.key", key)] * bool(key), view=view)
+        return list(map(group_of, found))
 
     def find_audit(self, name: str) -> AuditRecord | None:
         return next(map(self.members, self.groups("audit", digest(name))), None)

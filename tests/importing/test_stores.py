@@ -8,7 +8,7 @@ import pytest
 from support.cli import ado
 from support.store import save, store, tags
 from support.toy import artifact, full_disk, mlflow_runs
-from support.workspace import EMULATED, copy_audited
+from support.workspace import EMULATED, copy_audited, write_kernel
 
 from ado.model.record import RunRecord
 from ado.results.folder import digest
@@ -87,3 +87,42 @@ def test_what_is_no_store_is_refused(arguments, told):
     Path("junk/mlflow.db").write_text("not a database, but long enough to be taken for one")
     assert told in ado("import", *arguments).refusal
     assert not Path("mlruns").exists()
+
+
+@pytest.mark.parametrize("with_its_runs", [False, True])
+def test_a_deleted_audit_comes_back_from_an_archive_and_not_from_a_store(monkeypatch, with_its_runs):
+    copy_audited()
+    ado("export", "twice-1")
+    go_home(monkeypatch)
+    runs = [run["run_id"] for run in ado("import", "rented", "--json").runs]
+    for run_id in [store().audit("twice-1").run_id, *runs * with_its_runs]:
+        store().client.mlflow.delete_run(run_id)
+    left = mlflow_runs().keys()
+    assert "twice-1 was deleted here" in ado("import", "rented").err
+    assert mlflow_runs().keys() == left
+    assert len(ado("import", "../twice-1.ado.zip", "--json").runs) == 2
+    assert len(ado("history", "twice-1", "--json").runs) == 2
+
+
+def test_an_audit_whose_first_run_still_waits_is_imported_once(monkeypatch):
+    write_kernel()
+    save(RunRecord(kernel="k", variant="v", runner="ncu", device="d"))
+    with full_disk(monkeypatch):
+        ado("run", *EMULATED, "size.n=64", "audit=late")
+    go_home(monkeypatch)
+    assert "2 runs imported" in ado("import", "rented").err
+    assert "0 runs imported" in ado("import", "rented").err
+    assert [group.name for group in store().groups("audit")] == ["late"]
+
+
+def test_an_empty_link_leads_nowhere_after_an_archive(monkeypatch):
+    copy_audited()
+    ado("export", "twice-1")
+    go_home(monkeypatch)
+    used = store()
+    monkeypatch.setattr("ado.importing.stores.open_store", lambda location: used)
+    first, _ = ado("import", "../twice-1.ado.zip", "--json").runs
+    assert (first["previous_run_id"], first["baseline_run_id"], first["reproduces"]) == (None,) * 3
+    assert used.ids and "" not in used.ids
+    used.ids[""] = first["run_id"]
+    assert used.resolve("") is used.resolve(None) is None
