@@ -156,6 +156,7 @@ def _report_reader() -> HealthCheck:
 def _nsys() -> HealthCheck:
     try:
         nsys = find_nsys()
+        nsys.probe()
     except AdoError as error:
         return _failed("nsys", "missing", error)
     return HealthCheck("nsys", "ok", f"{nsys.version}, {nsys.path}")

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ INSTALL_HINT = (
     "install Nsight Systems (conda-forge's nsight-compute package holds it too) and put nsys on PATH"
 )
 _EXPORT_TIMEOUT_S = 3600
+_PROBE_TIMEOUT_S = 60
 _VERSION = re.compile(r"Nsight Systems version (\d+(?:\.\d+)*)")
 
 
@@ -42,14 +44,27 @@ class Nsys:
         """The report, and the program's exit status unless a Ctrl-C ended the recording."""
         argv = self.profile_command(command, folder / "report", flags)
         status = run_recorder(argv)
+        return self._report_in(folder, "its message is above"), status
+
+    def probe(self) -> None:
+        """Record a program that does nothing: only that shows whether the importer is there and works."""
+        with tempfile.TemporaryDirectory(prefix="ado-nsys-") as folder:
+            argv = self.profile_command(["true"], Path(folder, "report"))
+            try:
+                said = run_quietly(argv, _PROBE_TIMEOUT_S).stdout.strip().rpartition("\n")[2]
+            except subprocess.TimeoutExpired:
+                said = f"it gave no answer in {_PROBE_TIMEOUT_S} s"
+            self._report_in(Path(folder), said)
+
+    def _report_in(self, folder: Path, said: str) -> Path:
         report = next((path for path in folder.iterdir() if path.suffix in (".nsys-rep", ".qdrep")), None)
         if report is None and any(folder.glob("*.qdstrm")):
             raise InputError(
                 f"{self.path} lacks the importer that makes a report of a recording; {INSTALL_HINT}"
             )
         if report is None:
-            raise InputError("nsys wrote no report; its message is above")
-        return report, status
+            raise InputError(f"nsys wrote no report: {said}")
+        return report
 
     def export(self, report: Path, file: UserFile) -> Path:
         """The database, beside the report. `file` is what the user named, which errors blame."""

@@ -55,3 +55,22 @@ def test_an_unusable_store_is_an_error(no_gpu, monkeypatch, uri):
     store = checks(status=1)["store"]
     assert store["status"] == "broken"
     assert store["fix"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "status", "told"),
+    [
+        ("nsys-rep", "ok", "2025.3"),
+        ("qdstrm", "missing", "lacks the importer"),
+        ("log", "missing", "no luck"),
+    ],
+)
+def test_nsys_is_ok_only_if_it_makes_a_report(no_gpu, monkeypatch, suffix, status, told):
+    (nsys := Path("nsys").absolute()).write_text(
+        "#!/bin/sh\necho Nsight Systems version 2025.3: no luck\n"
+        f'for word; do case $word in --output=*) touch "${{word#*=}}.{suffix}";; esac; done'
+    )
+    nsys.chmod(0o755)
+    monkeypatch.setattr("ado.timeline.nsys.programs", lambda name: [nsys])
+    found = checks()["nsys"]
+    assert (found["status"], told in found["detail"]) == (status, True)
