@@ -38,26 +38,21 @@ _DRAM_BYTES = 384 << 20
 _DRAM_OVER_CACHE = 8
 
 
-@njit(cache=True, nogil=True)
-def fma_fp32(values: np.ndarray, times: int) -> float:
-    a = load(values, 0, LANES_FP32)
-    b = load(values, LANES_FP32, LANES_FP32)
-    c = load(values, 2 * LANES_FP32, LANES_FP32)
-    x, y = broadcast(values, 0, LANES_FP32), broadcast(values, 1, LANES_FP32)
-    for _ in range(times):
-        a, b, c = fma(a, x, y), fma(b, x, y), fma(c, x, y)
-    return total(add(add(a, b), c))
+def _fma_loop(lanes: int) -> Callable[[np.ndarray, int], float]:
+    """A closure, since numba takes its variables as constants."""
+
+    @njit(cache=True, nogil=True)
+    def loop(values: np.ndarray, times: int) -> float:
+        a, b, c = load(values, 0, lanes), load(values, lanes, lanes), load(values, 2 * lanes, lanes)
+        x, y = broadcast(values, 0, lanes), broadcast(values, 1, lanes)
+        for _ in range(times):
+            a, b, c = fma(a, x, y), fma(b, x, y), fma(c, x, y)
+        return total(add(add(a, b), c))
+
+    return loop
 
 
-@njit(cache=True, nogil=True)
-def fma_fp64(values: np.ndarray, times: int) -> float:
-    a = load(values, 0, LANES_FP64)
-    b = load(values, LANES_FP64, LANES_FP64)
-    c = load(values, 2 * LANES_FP64, LANES_FP64)
-    x, y = broadcast(values, 0, LANES_FP64), broadcast(values, 1, LANES_FP64)
-    for _ in range(times):
-        a, b, c = fma(a, x, y), fma(b, x, y), fma(c, x, y)
-    return total(add(add(a, b), c))
+fma_fp32, fma_fp64 = _fma_loop(LANES_FP32), _fma_loop(LANES_FP64)
 
 
 @njit(cache=True, nogil=True)
