@@ -21,23 +21,51 @@ class Step(NamedTuple):
     reason: str
 
 
-def next_step(best: RunRecord | None, untried: Sequence[Job], try_all: bool) -> Step:
-    """`untried` holds the variants that can run and have not, in declared order."""
+def next_step(leaders: Sequence[RunRecord], untried: Sequence[Job], try_all: bool) -> Step:
+    """`untried` holds the variants that can run and have not, in declared order.
+
+    `leaders` are the best run, then the best of each other precision. Each leads its own variants in turn.
+    """
     if not untried:
         return Step(None, "No variants left.")
     names = {job.variant: job for job in untried}
-    if best is None:
+    if not leaders:
         return Step(
             _first_needed(untried[0], names), "No variant has given a result yet: the next in declared order."
         )
+    led = {leader.profile.precision: leader for leader in leaders}
+    endings = []
+    for leader in leaders:
+        own = [job for job in untried if led.get(job.precision, leaders[0]) is leader]
+        passed = [] if try_all else [job.variant for job in own if _is_passed(job, leader)]
+        if ahead := [job for job in own if job.variant not in passed]:
+            if (step := _step_from(leader, ahead, names, try_all)).job:
+                return step
+            endings.append(step.reason)
+        if passed:
+            endings.append(f"{leader.variant} has passed {' and '.join(passed)}.")
+    return Step(None, f"{' '.join(endings)} Not tried: {', '.join(names)} (all=true tries them).")
+
+
+def _is_passed(job: Job, leader: RunRecord) -> bool:
+    """It branches off below the leader, and is declared before it."""
+    spec, order = job.spec, list(job.spec.variants)
+    if leader.variant not in order or job.precision != leader.profile.precision:
+        return False
+    own, leaders = spec.ancestors(job.variant), spec.ancestors(leader.variant)
+    is_below = leader.variant not in own and not set(own).isdisjoint(leaders)
+    return is_below and order.index(job.variant) < order.index(leader.variant)
+
+
+def _step_from(best: RunRecord, wanted: Sequence[Job], names: dict[str, Job], try_all: bool) -> Step:
+    """`names` are all of the untried, since one that is wanted may come after any of them."""
     findings = [finding for finding in best.diagnosis.findings if finding.id != "cache_resident"]
     worthwhile = worth_trying(findings)
-    wanted = list(untried)
     finished = None if try_all else _why_finished(best)
     if finished:
-        wanted = [job for job in untried if _could_move_roof(job, best, worthwhile)]
+        wanted = [job for job in wanted if _could_move_roof(job, best, worthwhile)]
         if not wanted:
-            return Step(None, f"{finished} Not tried: {', '.join(names)} (all=true tries them).")
+            return Step(None, finished)
 
     # Code for a slower pipe does not answer a finding of code that already uses a faster one.
     peaks = best.profile.roofs.tflops if best.profile.roofs else {}
@@ -86,11 +114,7 @@ def _addresses(job: Job) -> Collection[str]:
 
 def _first_needed(job: Job, untried: dict[str, Job]) -> Job:
     """The earliest untried variant in the job's chain of `after`. One that cannot run is passed over."""
-    earliest, name = job, job.spec.variants[job.variant].after
-    while name is not None:
-        earliest = untried.get(name, earliest)
-        name = job.spec.variants[name].after
-    return earliest
+    return next((untried[name] for name in job.spec.ancestors(job.variant)[::-1] if name in untried), job)
 
 
 def _describe(finding: Finding, best: RunRecord) -> str:

@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from ado.cli.output import emit_json
+from ado.cli.output import audit_json, emit_json
 
 
 def configure_history(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,7 @@ def execute_history(args: argparse.Namespace) -> int:
         audit = read_audit(args.audit)
         if args.json:
             runs, others = ([run.to_json() for run in group] for group in (audit.iterations, audit.others))
-            head = {"audit": audit.name, "run_id": audit.run_id, "stop_reason": audit.stop_reason}
-            emit_json({**head, "runs": runs, "others": others})
+            emit_json({**audit_json(audit), "runs": runs, "others": others})
         else:
             terminal.show_audit(audit)
         return 0

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from ado.model.record import RunRecord
+    from ado.model.record import AuditRecord, RunRecord
 
 _reserved: list[TextIO] = []
 
@@ -42,11 +42,26 @@ def conclude(records: Sequence["RunRecord"], args: argparse.Namespace, **more: A
     """Print the JSON or the way into the UI, and return the exit status."""
     if args.json:
         emit_json({"runs": [record.to_json() for record in records], **more})
-    elif any(record.run_id for record in records):
+    elif hint := ui_hint(records):
         from ado.report.terminal import say
 
-        say(f"To see it in MLflow: {program()} ui", "bold")
+        say(hint, "bold")
+    return exit_status(records)
+
+
+def ui_hint(records: Sequence["RunRecord"]) -> str:
+    return f"To see it in MLflow: {program()} ui" if any(record.run_id for record in records) else ""
+
+
+def exit_status(records: Sequence["RunRecord"]) -> int:
     return int(any(record.is_failure for record in records))
+
+
+def audit_json(audit: "AuditRecord") -> dict[str, Any]:
+    from ado.report.story import yardstick_ratios
+
+    head = {"audit": audit.name, "run_id": audit.run_id or None, "stop_reason": audit.stop_reason}
+    return {**head, "yardsticks": yardstick_ratios(audit)}
 
 
 def program() -> str:

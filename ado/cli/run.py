@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from ado.cli.output import conclude, emit_runs
+from ado.cli.output import audit_json, conclude, emit_runs, exit_status, ui_hint
 
 if TYPE_CHECKING:
     from ado.config.request import Request
@@ -89,9 +89,8 @@ def _audit(request: "Request", args: argparse.Namespace) -> int:
     audits = audit(request)
     from ado.report.terminal import say, show_audit
 
+    runs = [run for record in audits for run in record.runs]
     for record in audits:
         say()
-        show_audit(record)
-    runs = [run for record in audits for run in record.runs]
-    summaries = [{"audit": a.name, "run_id": a.run_id or None, "stop_reason": a.stop_reason} for a in audits]
-    return conclude(runs, args, audits=summaries)
+        show_audit(record, ui_hint(runs) if record is audits[-1] and not args.json else "")
+    return conclude(runs, args, audits=list(map(audit_json, audits))) if args.json else exit_status(runs)

@@ -44,10 +44,8 @@ def _ladder(points: list[Point], start: str | None) -> list[Point]:
     if start not in (None, "all"):
         if start not in by_name:
             raise InputError(unknown(f"variant of {spec.name}", start, by_name))
-        earlier = spec.variants[start].after
-        while earlier is not None:
+        for earlier in spec.ancestors(start):
             del by_name[earlier]
-            earlier = spec.variants[earlier].after
         by_name = {start: by_name[start]} | by_name
     if not any(_is_step(point) for point in by_name.values()):
         runner = points[0].settings.runner.name
@@ -77,9 +75,10 @@ def _climb(loop: Loop, ladder: list[Point], command: str) -> tuple[AuditRecord, 
         untried = {point.job.variant: point for point in todo if _is_step(point)}
         last = [point for point in todo if not _is_step(point)]
         while True:
-            step = next_step(audit.best, [point.job for point in untried.values()], options.all)
-            if not audit.iterations:
-                step = Step(steps[0].job, "The starting point.")
+            jobs = [point.job for point in untried.values()]
+            step = next_step(list(audit.leaders.values()), jobs, options.all)
+            if jobs and not audit.iterations:
+                step = Step(jobs[0], "The starting point.")
             if step.job is None:
                 break
             if audit.iterations:
@@ -103,7 +102,7 @@ def _iterate(loop: Loop, audit: AuditRecord, point: Point, reason: str | None) -
     with loop.measured(result):
         loop.append(audit, result)
     if run.comparison:
-        log.info("%s %s. %s", run.variant, run.decision, story.verdict(run.comparison))
+        log.info("%s %s. %s", run.variant, run.decision, " ".join(story.verdicts(run)))
 
 
 def _open(loop: Loop, first: Point, command: str) -> tuple[Group, AuditRecord]:

@@ -199,6 +199,12 @@ class Loop:
             self._judged[record.content_key] = result.point, result.snapshot
         if best and record.status == "ok" and chain.is_iteration(audit, record):
             record.comparison, record.baseline_run_id = self.judge(best, record, force=True), best.id
+        if record.status == "ok" and (start := _step_start(audit, result)):
+            record.step_from, record.step_run_id = start.variant, start.id
+            known = record.comparison if start is best else None
+            record.step = (known or self.judge(start, record, force=True)).model_copy(
+                update={"rounds_us": []}
+            )
         chain.append(audit, record)
         chain.remember(self.publisher.location.key, audit)
 
@@ -290,6 +296,17 @@ def new_record(point: Point, device: Device | None) -> RunRecord:
         hypothesis=point.options.note or job.hypothesis,
         addresses=list(variant.addresses),
     )
+
+
+def _step_start(audit: AuditRecord, result: RunResult) -> RunRecord | None:
+    """The variant's own earlier version, or else the nearest that it comes after and that gave a result."""
+    record, job = result.record, result.point.job
+    if record.yardstick:
+        return audit.rival(record)
+    for name in (job.variant, *job.spec.ancestors(job.variant)):
+        if runs := [run for run in audit.iterations if run.variant == name and run.status == "ok"]:
+            return next((run for run in reversed(runs) if run.decision in ("baseline", "kept")), runs[-1])
+    return None
 
 
 def _describe(record: RunRecord, progress: str) -> str:

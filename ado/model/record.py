@@ -17,12 +17,12 @@ Status = Literal["ok", "wrong", "failed", "timeout", "killed", "skipped"]
 Decision = Literal["baseline", "kept", "rejected", "undecided"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
-RUN_LINKS = ("previous_run_id", "baseline_run_id", "reproduces")
+RUN_LINKS = ("previous_run_id", "baseline_run_id", "step_run_id", "reproduces")
 
 _PUBLIC_FIELDS = (
     "run_id", "kernel", "variant", "runner", "device", "size", "params", "status", "error",
     "audit", "iteration", "previous_run_id", "baseline_run_id", "decision",
-    "cache", "hypothesis", "reason", "content_key", "yardstick", "reproduces",
+    "cache", "hypothesis", "reason", "content_key", "yardstick", "reproduces", "step_from", "step_run_id",
 )  # fmt: skip
 
 
@@ -108,6 +108,10 @@ class RunRecord(BaseRecord):
     profile: Profile = Field(default_factory=Profile)
     diagnosis: Diagnosis = Field(default_factory=Diagnosis)
     comparison: Comparison | None = None  # with the baseline
+    # Against the variant that this one changes, which need not be the best; for a yardstick, the one to beat.
+    step: Comparison | None = None
+    step_from: str | None = None
+    step_run_id: str | None = None
     environment: Environment = Field(default_factory=Environment)
     artifacts: dict[str, str] = {}  # path to SHA-256
 
@@ -126,6 +130,11 @@ class RunRecord(BaseRecord):
         return sizes | {f"params.{name}": value for name, value in self.params.items()}
 
     @property
+    def side_step(self) -> Comparison | None:
+        """The step, where it starts from another run than the best."""
+        return self.step if self.step_run_id != self.baseline_run_id else None
+
+    @property
     def is_failure(self) -> bool:
         return self.status not in ("ok", "skipped")
 
@@ -141,6 +150,7 @@ class RunRecord(BaseRecord):
             "stop": self.diagnosis.stop,
             "findings": [finding.model_dump() for finding in self.diagnosis.findings],
             "comparison": self.comparison and comparison_json(self.comparison),
+            "step": self.step and comparison_json(self.step),
             "launches": [
                 {
                     "name": launch.name,
@@ -194,6 +204,20 @@ class AuditRecord(Stored):
     @property
     def best(self) -> RunRecord | None:
         return next((run for run in reversed(self.iterations) if run.decision in ("baseline", "kept")), None)
+
+    @property
+    def leaders(self) -> dict[str | None, RunRecord]:
+        """The best, then the fastest of each other precision: each leads a branch of the ladder."""
+        timed = [(time.value, run) for run in self.iterations if (time := run.profile.metrics.time())]
+        ranked = [self.best, *(run for _, run in sorted(timed, key=lambda pair: pair[0]))]
+        leaders: dict[str | None, RunRecord] = {}
+        for run in ranked:
+            if run and run.status == "ok":
+                leaders.setdefault(run.profile.precision, run)
+        return leaders
+
+    def rival(self, yardstick: RunRecord) -> RunRecord | None:
+        return self.leaders.get(yardstick.profile.precision, self.best)
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:

@@ -163,6 +163,11 @@ class KernelSpec(Strict):
     def sms(self) -> int:
         return self._sms
 
+    def ancestors(self, variant: str) -> list[str]:
+        """The variants that it comes `after`, nearest first."""
+        parent = self.variants[variant].after
+        return [parent, *self.ancestors(parent)] if parent else []
+
     def with_sms(self, sms: int) -> "KernelSpec":
         copy = self.model_copy()
         copy._sms = sms

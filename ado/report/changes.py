@@ -32,10 +32,18 @@ def change_files(before: RunRecord, after: RunRecord, old: Code, new: Code) -> d
             "before_after.png": _chart(before, after, after.comparison),
             "before_after.md": text.encode(),
         }
-    if diff := _source_diff(old, new):
-        # MLflow previews Markdown, and not a .diff file.
-        files |= {"source.diff": diff.encode(), "diff.md": markdown.fenced(diff, "diff").encode()}
-    return files
+    return files | _diff_files(old, new, "source.diff", "diff.md")
+
+
+def step_files(old: Code, new: Code) -> dict[str, bytes | None]:
+    """From the variant that a step changes, where that is not the best."""
+    return _diff_files(old, new, "step.diff", "step_diff.md")
+
+
+def _diff_files(old: Code, new: Code, plain: str, preview: str) -> dict[str, bytes | None]:
+    """MLflow previews Markdown, and not a .diff file."""
+    diff = _source_diff(old, new)
+    return {plain: diff.encode(), preview: markdown.fenced(diff, "diff").encode()} if diff else {}
 
 
 def _chart(before: RunRecord, after: RunRecord, comparison: Comparison) -> bytes | None:

@@ -74,8 +74,9 @@ def audit_note(audit: AuditRecord, pictures: Iterable[str], links: Links) -> str
     parts = [
         f"{escape(first.kernel[:200])} {escape(story.setting(first))}." for first in audit.iterations[:1]
     ]
-    best, *rest = map(escape, story.audit_summary(audit))
-    parts.append(" ".join([f"**{best}**", *rest]))
+    parts.append(
+        " ".join([f"**{escape(story.audit_summary(audit))}**", *map(escape, story.yardstick_lines(audit))])
+    )
     if audit.stop_reason:
         parts.append(f"**Stopped.** {escape(audit.stop_reason)}")
     parts += _images(audit.run_id, pictures, links)
@@ -113,8 +114,12 @@ def sweep_note(run_id: str, runs: Sequence[RunRecord], pictures: Iterable[str]) 
 def _story(run: RunRecord) -> list[tuple[str, str | None]]:
     told = [("Why.", run.reason), ("Hypothesis.", run.hypothesis)]
     if comparison := run.comparison:
-        sentences = [story.verdict(comparison) + ".", *comparison.warnings]
-        sentences += [comparison.expectation.summary] if comparison.expectation else []
+        expectation = (run.side_step or comparison).expectation
+        sentences = [
+            *story.verdicts(run),
+            *comparison.warnings,
+            *([expectation.summary] if expectation else []),
+        ]
         told.append((f"Outcome, {run.decision}." if run.decision else "Outcome.", " ".join(sentences)))
     return told
 
@@ -129,6 +134,9 @@ def _navigation(run: RunRecord, links: Links) -> str:
     if run.baseline_run_id:
         targets["best before it"] = links.run(run.baseline_run_id)
         targets["side by side"] = links.compare([run.baseline_run_id, run.run_id])
+    if run.side_step and run.step_run_id:
+        role = "the one to beat" if run.iteration is None else "the variant it changes"
+        targets[role] = links.run(run.step_run_id)
     if run.reproduces:
         targets["the run it reproduces"] = links.run(run.reproduces)
     for path in run.artifacts:

@@ -26,12 +26,16 @@ class Evidence:
     pictures: dict[str, bytes] = field(default_factory=dict)
     diff: str = ""
     damage: dict[str, str] = field(default_factory=dict)
+    step_diff: str = ""
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], damage: Mapping[str, str]) -> "Evidence":
         # The page has one roofline for the whole path.
         pictures = {p: content for p, content in files.items() if p.endswith(".png") and p != "roofline.png"}
-        return cls(pictures, files.get("source.diff", b"").decode(errors="replace"), dict(damage))
+        diff, step_diff = (
+            files.get(f"{name}.diff", b"").decode(errors="replace") for name in ("source", "step")
+        )
+        return cls(pictures, diff, dict(damage), step_diff)
 
 
 def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
@@ -87,7 +91,7 @@ def _diff_lines(diff: str) -> list[tuple[str, str]]:
     kinds = [next((kind for mark, kind in _LINE_KINDS if line.startswith(mark)), "") for line in lines]
     shown = list(zip(kinds, lines, strict=True))[:_MOST_DIFF_LINES]
     rest = len(lines) - len(shown)
-    return shown + ([("hunk", f"{rest:,} more lines are in the run's source.diff")] if rest else [])
+    return shown + ([("hunk", f"{rest:,} more lines are in the run's artifacts")] if rest else [])
 
 
 def _data_uri(png: bytes) -> str:

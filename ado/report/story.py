@@ -1,8 +1,13 @@
 """The sentences that the terminal, the notes and the pages share."""
 
+from typing import Any
+
+from ado.analysis.comparison import compare
+from ado.model.metrics import common_time
 from ado.model.profile import Finding
 from ado.model.record import AuditRecord, Comparison, RunRecord
-from ado.report.tables import describe_time, times_of, total_speedups
+from ado.model.vocabulary import MODEL_PREFIX
+from ado.report.tables import describe_time, total_speedups
 from ado.system.units import format_size, format_speedup
 
 TOP_FINDINGS = 3
@@ -19,6 +24,18 @@ def verdict(comparison: Comparison) -> str:
     interval = " to ".join(map(format_speedup, comparison.interval or ()))
     figure = f"speedup {format_speedup(comparison.speedup)}" + (f" ({interval})" if interval else "")
     return f"{comparison.verdict.capitalize()}: {figure} in {comparison.metric}, {comparison.method}"
+
+
+def verdicts(run: RunRecord) -> list[str]:
+    """Of an iteration: against the variant that it changes, and against the best if that is another."""
+    if not run.comparison:
+        return []
+    if not run.side_step:
+        return [f"{verdict(run.comparison)}."]
+    return [
+        f"Against {run.step_from}, which it changes. {verdict(run.side_step)}.",
+        f"Against the best. {verdict(run.comparison)}.",
+    ]
 
 
 def outcome(comparison: Comparison) -> list[str]:
@@ -41,24 +58,46 @@ def finding_heading(finding: Finding) -> str:
     return finding.id + gain + (f", at {finding.location}" if finding.location else "")
 
 
-def audit_summary(audit: AuditRecord) -> list[str]:
+def audit_summary(audit: AuditRecord) -> str:
     best = audit.best
     if best is None:
-        return ["No iteration has been right yet."]
+        return "No iteration has been right yet."
     text = f"Best: {best.variant} (iteration {best.iteration}), {describe_time(best)}"
     if best.decision != "baseline" and (gain := total_speedups(audit).get(best.uid)):
         text += f", {format_speedup(gain)} over the baseline"
-    lines = [text + "."]
-    # Each yardstick is set against the best variant of its own precision.
+    return text + "."
+
+
+def yardstick_ratios(audit: AuditRecord) -> list[dict[str, Any]]:
+    """Each yardstick against the best variant of its precision. The hardest for the audit's best is last."""
+    ratios = []
     for yardstick in (run for run in audit.others if run.yardstick and run.status == "ok"):
-        peers = [run for run in audit.iterations if run.profile.precision == yardstick.profile.precision]
-        peers = [run for run in peers if run.decision != "rejected"] or peers
-        theirs, *others = times_of([yardstick, *peers])
-        pairs = zip(others, peers, strict=True)
-        times = [(t.value, run.variant) for t, run in pairs if t and theirs and t.name == theirs.name]
-        if theirs and times:
-            ours, name = min(times)
-            lines.append(
-                f"{name} runs at {format_speedup(theirs.value / ours)} the speed of {yardstick.variant}."
-            )
+        if (ours := audit.rival(yardstick)) is None:
+            continue
+        # A later iteration has not been timed in turn with the yardstick.
+        step = yardstick.step if yardstick.step_run_id in (ours.uid, ours.id) else None
+        step = step or compare(ours, yardstick, force=True)
+        if step.speedup and common_time([ours.profile.metrics, yardstick.profile.metrics]):
+            ratio = {
+                "variant": ours.variant,
+                "yardstick": yardstick.variant,
+                "ratio": 1 / step.speedup,
+                "interval": step.interval and [1 / bound for bound in reversed(step.interval)],
+                "metric": step.metric,
+                "precisions": [ours.profile.precision, yardstick.profile.precision],
+            }
+            is_fair = ours.profile.precision == yardstick.profile.precision
+            ratios.append(((is_fair, ours is audit.best, step.speedup), ratio))
+    return [ratio for _, ratio in sorted(ratios, key=lambda pair: pair[0])]
+
+
+def yardstick_lines(audit: AuditRecord) -> list[str]:
+    lines = []
+    for found in yardstick_ratios(audit):
+        remarks = [" to ".join(map(format_speedup, found["interval"] or ()))]
+        remarks.append("modelled" * found["metric"].startswith(MODEL_PREFIX))
+        remarks.append("{} against {}".format(*found["precisions"]) * (len(set(found["precisions"])) > 1))
+        remark = f" ({', '.join(filter(None, remarks))})" * any(remarks)
+        speed = format_speedup(found["ratio"])
+        lines.append(f"{found['variant']} runs at {speed} the speed of {found['yardstick']}{remark}.")
     return lines

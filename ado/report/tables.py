@@ -158,8 +158,15 @@ def runs_table(
 def audit_table(audit: AuditRecord) -> Table:
     runs = audit.iterations + [run for run in audit.others if run.yardstick and run.status == "ok"]
     totals = total_speedups(audit)
+    steps = [None if run.iteration is None else run.side_step for run in runs]
+
+    def speedup(comparison: Comparison | None) -> str:
+        return format_speedup(comparison.speedup) if comparison and comparison.speedup else ""
+
     judged: dict[str, list[str]] = {
-        "step": [format_speedup(c.speedup) if (c := run.comparison) and c.speedup else "" for run in runs],
+        "from": [_step_start(audit, run) * any(steps) for run in runs],
+        "step": [speedup(step or run.comparison) for step, run in zip(steps, runs, strict=True)],
+        "vs best": [speedup(run.comparison) * any(steps) for run in runs],
         "total": [format_speedup(gain) if (gain := totals.get(run.uid)) else "" for run in runs],
         "decision": [run.decision or "yardstick" for run in runs],
     }
@@ -169,18 +176,26 @@ def audit_table(audit: AuditRecord) -> Table:
     return table.led_by("#", ["" if run.iteration is None else str(run.iteration) for run in runs])
 
 
+def _step_start(audit: AuditRecord, run: RunRecord) -> str:
+    best = (other.variant for other in audit.iterations if run.baseline_run_id in (other.uid, other.id))
+    return (run.step_from or next(best, "")) if run.comparison else ""
+
+
 def total_speedups(audit: AuditRecord) -> dict[str, float]:
     """Over the baseline, by uid: the product of the steps that led to a run, so that the two agree.
 
-    A yardstick has no step, so there it comes from the runs' own times.
+    Where there is no such step, it comes from the runs' own times.
     """
     baselines = [run for run in audit.iterations if run.decision == "baseline"][:1]
     totals: dict[str, float] = {}
     for run in audit.runs:
-        step, times = run.comparison and run.comparison.speedup, times_of([*baselines, run])
+        link, judged = (
+            (run.baseline_run_id, run.comparison) if run.comparison else (run.step_run_id, run.step)
+        )
+        step, times = judged and judged.speedup, times_of([*baselines, run])
         first, time = times[0] if baselines else None, times[-1]
-        if step and run.baseline_run_id in totals:
-            totals[run.uid] = totals[run.id] = totals[run.baseline_run_id] * step
+        if step and link in totals:
+            totals[run.uid] = totals[run.id] = totals[link] * step
         elif first and time and time.name == first.name:
             totals[run.uid] = totals[run.id] = first.value / time.value
     return totals
@@ -192,6 +207,8 @@ def run_rows(runs: Sequence[RunRecord]) -> list[dict[str, object]]:
         {
             **{name: getattr(run, name) for name in RUN_COLUMNS},
             "speedup": run.comparison.speedup if run.comparison else None,
+            "step_from": run.step_from,
+            "step_speedup": run.step.speedup if run.step else None,
             "bound": run.diagnosis.bound,
             "findings": [finding.id for finding in run.diagnosis.findings],
             **run.coordinates,

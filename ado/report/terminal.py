@@ -83,6 +83,8 @@ def show_run(run: RunRecord) -> None:
         )
     if run.comparison:
         show_comparison(run.comparison)
+        for line in story.verdicts(run)[:-1]:
+            say(line)
     if run.run_id:
         say(f"Run {run.run_id}", "dim")
 
@@ -131,11 +133,12 @@ def show_sweep(runs: Sequence[RunRecord], metrics: Sequence[str]) -> None:
     for run in runs:
         if run.iteration is not None:
             say(f"{run.variant} is iteration {run.iteration} of {run.audit}: {run.decision}", "bold")
-            if run.comparison:
-                say(story.verdict(run.comparison))
+            for line in story.verdicts(run):
+                say(line)
 
 
-def show_audit(audit: AuditRecord) -> None:
+def show_audit(audit: AuditRecord, hint: str = "") -> None:
+    """It ends with the ratios to its yardsticks, after any `hint`."""
     first = audit.iterations[0] if audit.iterations else None
     say(f"Audit {audit.name}" + (f": {_cut(first.kernel)} {story.setting(first)}" if first else ""), "bold")
     table = tables.audit_table(audit)
@@ -155,12 +158,13 @@ def show_audit(audit: AuditRecord) -> None:
         if gap.damage or gap.iteration is not None:
             say(gap.damage or f"Iteration {gap.iteration} ({gap.decision}) is deleted.", "yellow")
     say()
-    for line in story.audit_summary(audit):
-        say(line, "bold")
+    say(story.audit_summary(audit), "bold")
     if audit.stop_reason:
         say(f"Stopped: {audit.stop_reason}")
     if audit.best:
         show_diagnosis(audit.best)
+    for line in filter(None, (hint, *story.yardstick_lines(audit))):
+        say(line, "bold")
 
 
 def _show_warnings(runs: Sequence[RunRecord]) -> None:

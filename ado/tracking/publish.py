@@ -203,22 +203,23 @@ def _drawn(draw: Callable[..., Mapping[str, bytes | None]], *arguments: object) 
 def _pictures(
     store: Store, run: Run, record: RunRecord, audit: AuditRecord | None
 ) -> dict[str, bytes | None]:
-    from ado.report.changes import change_files
+    from ado.report.changes import change_files, step_files
     from ado.report.roofline import roofline_png
 
     path = audit.iterations if audit and record.iteration is not None else [record]
     files = {"roofline.png": roofline_png(path) if record.status == "ok" else None}
-    for best in (other for other in path if other.run_id == record.baseline_run_id):
-        sides = ((store.client.get(best.run_id), best), (run, record))
-        before, after = (
-            {
-                name: store.client.read(stored, name)
-                for name in side.artifacts
-                if name.startswith((CONFIG, SOURCES))
-            }
-            for stored, side in sides
-        )
-        files |= change_files(best, record, before, after)
+
+    def code(stored: Run, side: RunRecord) -> dict[str, bytes | None]:
+        names = (name for name in side.artifacts if name.startswith((CONFIG, SOURCES)))
+        return {name: store.client.read(stored, name) for name in names}
+
+    for other in path:
+        if other.run_id == record.baseline_run_id:
+            files |= change_files(
+                other, record, code(store.client.get(other.run_id), other), code(run, record)
+            )
+        elif other.run_id == record.step_run_id:
+            files |= step_files(code(store.client.get(other.run_id), other), code(run, record))
     return files
 
 
@@ -260,9 +261,9 @@ def _params(record: RunRecord) -> dict[str, str]:
 
 def _metrics(record: RunRecord) -> dict[str, float]:
     metrics: dict[str, float] = dict(record.profile.metrics.values)
-    if record.comparison and record.comparison.speedup:
-        prefix = "model." if "model." in (record.comparison.metric or "") else ""
-        metrics[f"{prefix}speedup"] = record.comparison.speedup
+    for name, comparison in (("speedup", record.comparison), ("step_speedup", record.step)):
+        if comparison and comparison.speedup:
+            metrics[("model." if "model." in (comparison.metric or "") else "") + name] = comparison.speedup
     return metrics
 
 

@@ -28,7 +28,7 @@ def step(untried, findings=(), share=10, stop=False, try_all=False, precision="f
     found = [Finding(id=name, speedup=gain, evidence="", fix="") for name, gain in findings]
     best = RunRecord(kernel="k", variant="naive", runner="cpu", device="d", profile=profile)
     best.diagnosis = Diagnosis(findings=found, stop=stop)
-    job, reason = next_step(best, [resolve(SPEC, name, "cpu") for name in untried], try_all)
+    job, reason = next_step([best], [resolve(SPEC, name, "cpu") for name in untried], try_all)
     return job and job.variant, reason
 
 
@@ -68,3 +68,45 @@ def test_near_the_roof_it_goes_on_with_what_could_move_it():
 def test_all_and_an_impossible_share_do_not_stop():
     assert step(["padded"], share=95, try_all=True)[0] == "padded"
     assert step(["padded"], share=400)[0] == "padded"
+
+
+LADDER = {
+    "naive": {},
+    "coalesced": {"after": "naive"},
+    "fused": {"after": "coalesced", "addresses": ["unfused"]},
+    "apart": {},
+    "tiled": {"after": "coalesced"},
+    "warp_tiled": {"after": "tiled", "addresses": ["low_reuse"]},
+    "tensor": {"after": "tiled", "precision": "tensor_fp16"},
+    "tma": {"after": "tensor", "precision": "tensor_fp16"},
+    "tuned": {"after": "naive"},
+}
+
+
+def climb(leaders, untried, try_all=False, **more):
+    """`leaders` maps variants to their top findings, the best first."""
+    variants = {name: {"cpu": "k.py:f", **keys} for name, keys in (LADDER | more).items()}
+    spec = KernelSpec.model_validate({"name": "k", "args": SPEC.args, "variants": variants})
+    runs = []
+    for name, finding in leaders.items():
+        profile = Profile(precision=resolve(spec, name, "cpu").precision)
+        runs.append(RunRecord(kernel="k", variant=name, runner="cpu", device="d", profile=profile))
+        runs[-1].diagnosis.findings = [Finding(id=finding, speedup=2, evidence="", fix="")]
+    job, reason = next_step(runs, [resolve(spec, name, "cpu") for name in untried], try_all)
+    return job and job.variant, reason
+
+
+def test_it_does_not_go_back_to_what_the_best_has_passed():
+    best = {"tiled": "unfused"}
+    assert climb(best, ["fused"]) == (None, "tiled has passed fused. Not tried: fused (all=true tries them).")
+    assert climb(best, ["fused"], try_all=True)[0] == "fused"
+    assert [climb(best, ["fused", name])[0] for name in ("apart", "tuned")] == ["apart", "tuned"]
+    assert climb(best, ["fused", "later"], later={"after": "fused"})[0] == "fused"
+
+
+def test_each_precision_is_led_by_its_own_best():
+    leaders = {"tensor": "stall", "tiled": "low_reuse"}
+    assert climb(leaders, ["fused", "warp_tiled", "tma"])[0] == "tma"
+    variant, reason = climb(leaders, ["fused", "warp_tiled"])
+    assert (variant, "low_reuse, the top finding of tiled" in reason) == ("warp_tiled", True)
+    assert climb(leaders, ["fused"])[0] is None

@@ -118,3 +118,50 @@ def test_reading_creates_no_store():
     assert ado("history", "--json").json == {"audits": []}
     assert "no store" in ado("compare", "abc", "def").refusal
     assert not Path("mlruns").exists()
+
+
+def test_a_step_is_shown_against_the_variant_that_it_changes():
+    def pausing(milliseconds, **keys):
+        return variant("slow", params={"PAUSE": milliseconds}, **keys)
+
+    half = {"precision": "fp16"}
+    variants = {
+        "naive": pausing(16),
+        "absent": {"after": "naive"},
+        "half": pausing(1, after="naive", **half),
+        "tiled": pausing(4, after="absent"),
+        "peer_half": pausing(0, yardstick=True, **half),
+        "peer": pausing(16, yardstick=True),
+    }
+    told = ado("audit", *write_toy(variants=variants), *QUICK, "timing.rounds=2", "all=true").out
+    history = ado("history", "toy-1", "--json").json
+    naive, best, tiled = history["runs"]
+    assert (tiled["step_from"], tiled["step_run_id"]) == ("naive", naive["run_id"])
+    assert tiled["baseline_run_id"] == best["run_id"]
+    assert tiled["step"]["speedup"] > 1 > tiled["comparison"]["speedup"]
+    assert best["step"] == best["comparison"]
+    assert re.search(r"from +step +vs best +total", told)
+
+    full, narrow = history["yardsticks"]
+    assert (full["variant"], full["yardstick"], narrow["variant"]) == ("tiled", "peer", "half")
+    assert full["ratio"] > 1 > narrow["ratio"]
+    assert "interleaved" in history["others"][-1]["step"]["method"]
+    assert re.fullmatch(r"half runs at [\d.]+× the speed of peer_half.*", told.splitlines()[-1])
+
+    assert "-params: {PAUSE: 16}" in artifact(tiled["run_id"], "step.diff").read_text()
+    assert "-params: {PAUSE: 1}" in artifact(tiled["run_id"], "source.diff").read_text()
+    assert (
+        "Against naive, which it changes" in mlflow_runs()[tiled["run_id"]].data.tags["mlflow.note.content"]
+    )
+    ado("report", "toy-1")
+    page = Path("toy-1.html").read_text()
+    assert "Against iteration 0, naive, which it changes" in page
+    assert "Against iteration 1, the best before it" in page
+
+
+def test_an_audit_starts_at_the_first_step_that_its_device_can_run():
+    variants = {name: variant("fast") for name in ("newer", "older")}
+    code = CODE + "def newer(x):\n    from ado.system.errors import Skipped\n    raise Skipped('too old')\n"
+    words = write_toy(variants=variants | {"newer": variant("newer")}, code=code)
+    runs = ado("audit", *words, *QUICK, "--json").runs
+    assert [(run["variant"], run["decision"]) for run in runs] == [("older", "baseline"), ("newer", None)]
