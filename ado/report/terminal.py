@@ -146,7 +146,7 @@ def show_audit(audit: AuditRecord, hint: str = "") -> None:
     shown = {cell for row in table.rows for cell in row}
     steps: dict[str, list[str]] = {}
     for run in audit.iterations:
-        warnings = run.comparison.warnings if run.comparison else []
+        warnings = step.warnings if (step := run.side_step or run.comparison) else []
         told = " ".join(filter(None, (run.reason or run.hypothesis, *warnings)))
         if told and told not in shown:
             steps.setdefault(told, []).append(_cut(run.label))

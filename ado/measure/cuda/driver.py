@@ -33,7 +33,6 @@ _MAP_SWIZZLES = (0, 32, 64, 128)  # CUtensorMapSwizzle
 _NO_INTERLEAVE, _L2_PROMOTION_128B = 0, 2
 _ON_HOST = (1, 3)  # DLPack's device types for plain and for pinned memory
 _NO_MEMORY = "the GPU's memory ran out; see what else uses it with nvidia-smi"
-_BAD_ACCESS = "run it with runner=emulator to get the source line"
 _OLD_DRIVER = "the driver may be older than the nvcc that compiled it"
 _HINTS = {
     2: _NO_MEMORY,
@@ -41,7 +40,6 @@ _HINTS = {
     200: _OLD_DRIVER,
     209: _OLD_DRIVER,
     702: "the display's watchdog stopped the kernel",
-    **dict.fromkeys((700, 714, 716, 717, 719), _BAD_ACCESS),
 }
 
 

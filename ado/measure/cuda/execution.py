@@ -120,7 +120,7 @@ class CudaExecution:
             for side, offset in (("before the start", -_MARGIN), ("past the end", array.nbytes)):
                 margin = Array(array.memory + offset, np.dtype(np.uint8), (_MARGIN,))
                 if (margin.download() != _MARGIN_BYTE).any():
-                    raise WrongResult(f"it wrote {side} of {name}; runner=emulator gives the source line")
+                    raise WrongResult(f"it wrote {side} of {name}")
         for name, array in self._arrays.items():
             if self.specs[name].role == "input":
                 now = self.harness.checksum(array)

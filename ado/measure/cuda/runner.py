@@ -10,6 +10,7 @@ from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.cuda import query
 from ado.measure.cuda.code import Code
+from ado.measure.cuda.faults import ask_emulator
 from ado.measure.cuda.inspection import Inspector
 from ado.measure.cuda.processes import Processes
 from ado.measure.launches.prepare import compiler_notes, ptx_files
@@ -18,7 +19,7 @@ from ado.measure.timed import TimedRunner
 from ado.model.job import Job, buffers_of
 from ado.model.profile import Profile
 from ado.model.resolve import at, resize
-from ado.system.errors import AdoError, InputError
+from ado.system.errors import AdoError, InputError, VariantError
 from ado.toolchain import nvrtc
 
 _CONTEXT_BYTES = 512 << 20  # roughly what a context and the staging of transfers take
@@ -71,8 +72,13 @@ class CudaRunner(TimedRunner):
 
     def measure(self, job: Job) -> Measurement:
         (code,) = self._compile(job)
-        with self.exclusive():
-            profile = self._profile(code)
+        try:
+            with self.exclusive():
+                profile = self._profile(code)
+        except VariantError as error:
+            if job.launches and (found := ask_emulator(job, self.device, self.settings)):
+                error.args = (f"{error}; {found}",)
+            raise
         metrics, launches = profile.metrics, profile.launches
         if len(launches) == 1:
             launches[0].metrics.put("time.p50_us", metrics.get("time.p50_us"), "measured")

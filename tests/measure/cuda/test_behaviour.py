@@ -1,8 +1,11 @@
 """What must hold on any GPU. Each test runs on the stand-in, and on a real one where there is one."""
 
+import re
+
 import pytest
 from support.jobs import ARGS, COPY, builtin_job, cuda_job
 
+from ado.measure.cuda import faults
 from ado.system.errors import Skipped, VariantError, WrongResult
 
 FUNCTIONS = f'''
@@ -133,10 +136,44 @@ def test_a_wrong_kernel_is_caught(measure, change, message):
         measure(cuda_job(COPY.replace(*change)))
 
 
-def test_an_illegal_access_costs_one_run(measure):
-    with pytest.raises(VariantError, match="runner=emulator to get the source line"):
+@pytest.fixture
+def patient(monkeypatch):
+    monkeypatch.setattr(faults, "BUDGET_S", 120)
+
+
+def test_an_illegal_access_costs_one_run_and_gets_its_line(measure, patient):
+    with pytest.raises(VariantError, match=r"; the emulator finds: .*k\.cu:3.*, at n=200$") as caught:
         measure(cuda_job(COPY.replace("y[i]", "y[i + (1ll << 36)]")))
+    assert caught.value.status == "failed"
     assert measure(cuda_job()).samples_us
+
+
+def test_a_long_job_gets_its_line_at_a_smaller_size(measure, patient, monkeypatch):
+    monkeypatch.setattr(faults, "_INSTRUCTIONS", 2e4)
+    job = cuda_job(COPY.replace("i < n", "i <= n"), kernel={"size": {"n": 4099}})
+    with pytest.raises(WrongResult, match=r"past the end of y; the emulator finds: .*k\.cu:3") as caught:
+        measure(job)
+    (size,) = re.findall(r"at n=(\d+)", str(caught.value))
+    assert int(size) < 4099
+
+
+def test_a_wrong_sum_has_no_line(measure, patient):
+    with pytest.raises(WrongResult, match=r"; it is wrong in the emulator too, where no line is at fault$"):
+        measure(cuda_job(COPY.replace("2 *", "3 *")))
+
+
+def test_the_emulator_is_not_waited_for(measure, monkeypatch):
+    monkeypatch.setattr(faults, "BUDGET_S", 0.2)
+    # The reference never returns in a process that has the emulator's runner.
+    stuck = """
+def reference(x):
+    import sys, threading
+    if "ado.measure.emulated.work" in sys.modules:
+        threading.Event().wait()
+    return 3 * x
+"""
+    with pytest.raises(WrongResult, match=r"wrong.*; the emulator had no answer in 0\.2 s"):
+        measure(cuda_job(python=stuck))
 
 
 def test_structs_and_narrow_scalars_arrive_by_value(measure):
