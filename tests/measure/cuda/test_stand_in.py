@@ -113,8 +113,12 @@ def test_the_numbers_that_ado_spells_out_are_nvidias():
     assert "watchdog" in driver._HINTS[errors.cudaErrorLaunchTimeout]
     words = {"u": "UINT", "s": "INT", "f": "FLOAT", "bf": "BFLOAT"}
     kinds = [re.sub("[a-z]+", lambda short: words[short[0]], name) for name in driver._MAP_ELEMENTS]
-    assert [cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{kind}"] for kind in kinds] == [*range(10)]
+    assert [getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{kind}") for kind in kinds] == [
+        *range(10)
+    ]
     spans = [f"{span}B" if span else "NONE" for span in driver._MAP_SWIZZLES]
-    assert [cuda.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{span}"] for span in spans] == [*range(4)]
+    assert [getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{span}") for span in spans] == [
+        *range(4)
+    ]
     assert cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B == driver._L2_PROMOTION_128B
     assert all(hasattr(runtime.cudaDeviceProp, name) for name in A100)
