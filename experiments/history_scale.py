@@ -20,7 +20,7 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from ado.results.folder import digest
+from ado.system.files import digest
 
 RUNS = 5000
 TARGET_S = 4.0

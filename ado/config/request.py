@@ -1,6 +1,5 @@
 """From a command's overrides to validated points, before anything runs."""
 
-import hashlib
 import math
 import os
 import shlex
@@ -16,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from ado.config.compose import Composer, first_value, plugin_name, quoted, require_few, to_data
 from ado.config.points import Planner, Point
 from ado.system.errors import InputError
+from ado.system.files import digest
 from ado.system.text import storable
 
 AHEAD = 48  # points of a sweep that are composed, checked and made known to the runner before their turn
@@ -109,7 +109,7 @@ class Request:
         seen, count = set(), 0
         for point in points:
             count += 1
-            if (key := hashlib.sha256(point.identity.encode()).digest()) not in seen:
+            if (key := digest(point.identity)) not in seen:
                 seen.add(key)
                 yield point
         if count > len(seen):

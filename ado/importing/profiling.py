@@ -25,8 +25,7 @@ from ado.timeline.diagnosis import TOO_SMALL
 from ado.timeline.nsys import find_nsys
 from ado.timeline.nsys_database import read_database, read_symbols
 from ado.timeline.priorities import busy_but_far_from_roofs, choose_targets, rank_actions
-from ado.timeline.run import phases_of, timeline_run
-from ado.timeline.tables import action_rows
+from ado.timeline.run import action_rows, phases_of, timeline_run
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)

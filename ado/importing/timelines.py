@@ -14,8 +14,7 @@ from ado.system.userfile import UserFile
 from ado.timeline.model import Summary, Timeline
 from ado.timeline.nsys import find_nsys
 from ado.timeline.nsys_database import MAGIC, read_database
-from ado.timeline.nsys_stats import NO_KERNELS, Stats, combine
-from ado.timeline.nsys_tables import has_table
+from ado.timeline.nsys_stats import NO_KERNELS, Stats, combine, has_table
 from ado.timeline.pytorch import RankTrace, merge_ranks, read_trace
 
 log = logging.getLogger(__name__)

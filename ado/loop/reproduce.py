@@ -20,9 +20,10 @@ from ado.loop.history import whole
 from ado.loop.loop import Loop
 from ado.measure.timed import TimedRunner
 from ado.model.record import Group, RunRecord
-from ado.results.folder import RECORD, digest, inside
+from ado.results.folder import RECORD, inside
 from ado.results.snapshot import CONFIG, SOURCES
 from ado.system.errors import AdoError, InputError, VariantError
+from ado.system.files import digest
 from ado.tracking.publisher import existing_store
 from ado.tracking.store import Checked, Store
 

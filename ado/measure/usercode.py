@@ -1,6 +1,5 @@
 """Load and call the Python functions that a config names. Only workers do this."""
 
-import hashlib
 import importlib.util
 import inspect
 import os
@@ -15,7 +14,7 @@ from typing import Any
 from ado.measure.sources import python_files
 from ado.model.spec import Function
 from ado.system.errors import InputError, unknown
-from ado.system.files import cache_dir
+from ado.system.files import cache_dir, digest
 
 _PREFIX = "ado_user_"
 _INSTALLED = (sys.prefix, sys.base_prefix)
@@ -99,7 +98,7 @@ def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
 def _load_module(function: Function) -> ModuleType:
     path = function.path
     # Kernels share file names, so the path is part of the name. numba's cache needs that to be stable.
-    name = f"{_PREFIX}{hashlib.sha256(bytes(path)).hexdigest()[:12]}_{path.stem}"
+    name = f"{_PREFIX}{digest(bytes(path))[:12]}_{path.stem}"
     if name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, path)
@@ -127,9 +126,9 @@ def _own_numba_cache(files: Sequence[Path]) -> Iterator[None]:
         if "numba" in sys.modules:
             sys.modules["numba"].config.reload_config()
 
-    digest = hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()[:16]
+    key = digest(b"\0".join(path.read_bytes() for path in files))[:16]
     usual = os.environ.get("NUMBA_CACHE_DIR", "")
-    point_at(str(cache_dir("numba") / digest))
+    point_at(str(cache_dir("numba") / key))
     try:
         yield
     finally:

@@ -19,8 +19,8 @@ from ado.model.profile import Profile
 from ado.model.reader import ImportOptions
 from ado.model.settings import CacheMode, NcuSettings
 from ado.ncu.command import Selection, collecting, controlling, selecting, with_overrides
-from ado.ncu.container import GrowingReport
 from ado.ncu.failures import NO_MATCH, NO_METRIC, PROGRAM_FAILED, NcuError, explain
+from ado.ncu.native import GrowingReport
 from ado.ncu.profiles import sequence_profile
 from ado.ncu.reading import note_settings, read_report
 from ado.ncu.report import Report

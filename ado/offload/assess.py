@@ -12,13 +12,12 @@ from pathlib import Path
 from ado.loop.loop import Loop
 from ado.model.reader import Imported
 from ado.model.record import Group, RunRecord
-from ado.offload.candidates import Assessed, add_crossing, assess_all, ranking_run
+from ado.offload.candidates import Assessed, add_crossing, assess_all, crossing_of, ranking_run, run_sweep
 from ado.offload.config import load_offload
 from ado.offload.facts import Facts
 from ado.offload.importing import perf_run, stacks_run
 from ado.offload.perf_stat import looks_like_perf_stat, read_perf_stat
 from ado.offload.stacks import Shares, has_stacks, read_shares
-from ado.offload.validation import crossing_of, run_sweep
 from ado.system.errors import InputError
 from ado.system.recording import run_recorder
 from ado.system.text import storable

@@ -17,9 +17,9 @@ from pydantic import Field, StringConstraints
 
 from ado.model.base import Stored, validate
 from ado.model.record import AuditRecord, RunRecord
-from ado.results.folder import RECORD, digest, parse_record
+from ado.results.folder import RECORD, parse_record
 from ado.system.errors import DamagedRun, InputError
-from ado.system.files import output_file
+from ado.system.files import digest, output_file
 from ado.system.units import format_bytes
 
 log = logging.getLogger(__name__)

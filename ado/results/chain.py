@@ -6,9 +6,8 @@ from pathlib import Path
 from ado.analysis.comparison import compare, unlike_setting
 from ado.analysis.statistics import DECISIONS
 from ado.model.record import AuditRecord, RunRecord
-from ado.results.folder import digest
 from ado.system.errors import InputError
-from ado.system.files import cache_dir, write_atomically
+from ado.system.files import cache_dir, digest, write_atomically
 
 
 def require_same_setting(audit: AuditRecord, record: RunRecord) -> None:

@@ -1,6 +1,5 @@
 """A run as a folder: its record beside its files. It waits, is stored and is archived in this one form."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from typing import TypeVar
 from ado.model.record import FORMAT_VERSION, BaseRecord, Group, RunRecord
 from ado.system.errors import DamagedRun
 from ado.system.files import write_atomically
-from ado.system.text import storable
 
 RECORD = "record.json"
 GROUP = "group.json"  # in its place, for a parent run
@@ -54,13 +52,6 @@ def parse_record(stored: bytes, what: str, kind: type[M]) -> M:
         return kind.model_validate(data)
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DamagedRun(f"the {RECORD} of {what} is damaged") from None
-
-
-def digest(content: bytes | Path | str) -> str:
-    if isinstance(content, Path):
-        with content.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    return hashlib.sha256(content if isinstance(content, bytes) else storable(content).encode()).hexdigest()
 
 
 def inside(folder: Path, path: str) -> Path:

@@ -17,9 +17,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from ado.model.record import Group, RunRecord
-from ado.results.folder import RunFolder, digest, read_folder
+from ado.results.folder import RunFolder, read_folder
 from ado.system.errors import DamagedRun
-from ado.system.files import replacing
+from ado.system.files import digest, replacing
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,8 @@ from ado.model.job import Job
 from ado.model.record import Environment
 from ado.model.settings import Settings
 from ado.model.spec import map_paths
-from ado.results.folder import Files, digest, inside
-from ado.system.files import cache_dir, write_atomically
+from ado.results.folder import Files, inside
+from ado.system.files import cache_dir, digest, write_atomically
 from ado.system.text import storable
 from ado.toolchain.toolkit import cupy_wheels, find_toolkit, release_of
 

@@ -14,10 +14,11 @@ from ado.model.record import AuditRecord, Group, RunRecord
 from ado.model.settings import RunnerName
 from ado.report import notes, ranking, tables
 from ado.results import chain
-from ado.results.folder import RunFolder, digest
+from ado.results.folder import RunFolder
 from ado.sweep import search
 from ado.sweep.launchers import Launcher
 from ado.system.errors import AdoError, InputError, StoreError
+from ado.system.files import digest
 from ado.tracking.publish import MOST_PLOTS, RANKING
 
 

@@ -1,8 +1,9 @@
-"""Files that processes share: the cache folder, writes that are never seen half done, and locks.
+"""Files that processes share: hashes, the cache folder, writes that are never seen half done, and locks.
 
 The system releases a lock when its holder dies.
 """
 
+import hashlib
 import logging
 import os
 import re
@@ -16,8 +17,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ado.system.errors import InputError
+from ado.system.text import storable
 
 log = logging.getLogger(__name__)
+
+
+def digest(content: bytes | Path | str) -> str:
+    if isinstance(content, Path):
+        with content.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(content if isinstance(content, bytes) else storable(content).encode()).hexdigest()
 
 
 def cache_dir(name: str) -> Path:

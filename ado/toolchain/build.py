@@ -1,6 +1,5 @@
 """Build a source for one architecture, once: results are cached by all that they depend on."""
 
-import hashlib
 import json
 import re
 import tempfile
@@ -13,7 +12,7 @@ from pydantic import ValidationError
 
 from ado.hardware.architectures import runs_on
 from ado.system.errors import Skipped
-from ado.system.files import cache_dir, write_atomically
+from ado.system.files import cache_dir, digest, write_atomically
 from ado.system.text import read_text
 from ado.toolchain import numba_cuda, nvcc, ptx
 from ado.toolchain.entries import match_by_name, missing_entry
@@ -44,13 +43,13 @@ def _inputs(request: BuildRequest) -> tuple[Flags, dict[Path, str], Path]:
     if request.source.suffix == ".py":
         files += [(numba_cuda.version(), ""), *((str(path), read_text(path)) for path in request.imports)]
     key = json.dumps([asdict(request), files, find_toolkit().fingerprint(), _own_code()], default=str)
-    return flags, texts, cache_dir("toolchain") / f"{_digest(key.encode())}.json"
+    return flags, texts, cache_dir("toolchain") / f"{digest(key)}.json"
 
 
 @cache
 def _own_code() -> str:
     """The shims and probes are inputs too."""
-    return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+    return digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def _load(record: Path) -> Program | None:
@@ -158,10 +157,6 @@ def _in_source_terms(error: CompileError, source: Path, text: str) -> CompileErr
 
 def _store(content: bytes, pattern: str) -> Path:
     """CuPy memoizes a module by its path, so a path must never come to mean other code."""
-    path = cache_dir("toolchain") / pattern.format(_digest(content))
+    path = cache_dir("toolchain") / pattern.format(digest(content)[:32])
     write_atomically(path, content)
     return path
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 
-from ado.results.folder import Files, digest, inside, write_files
+from ado.results.folder import Files, inside, write_files
 from ado.system.errors import AdoError, StoreError
+from ado.system.files import digest
 from ado.tracking import database
 from ado.tracking.location import StoreLocation, sqlite_location
 

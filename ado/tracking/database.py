@@ -12,8 +12,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from ado.results.folder import digest
-from ado.system.files import cache_dir, file_lock, replacing
+from ado.system.files import cache_dir, digest, file_lock, replacing
 from ado.tracking.location import sqlite_location
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from ado.results.folder import digest
 from ado.system.errors import InputError
-from ado.system.files import cache_dir
+from ado.system.files import cache_dir, digest
 
 _SQLITE = "sqlite:///"
 

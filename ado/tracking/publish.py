@@ -14,9 +14,9 @@ from yaml import YAMLError
 from ado.model.record import RUN_LINKS, AuditRecord, Group, RunRecord
 from ado.report import notes, tables
 from ado.results import chain
-from ado.results.folder import RECORD, Files, RunFolder, digest
+from ado.results.folder import RECORD, Files, RunFolder
 from ado.results.snapshot import CONFIG, SOURCES
-from ado.system.files import host_lock
+from ado.system.files import digest, host_lock
 from ado.system.units import format_size
 from ado.tracking.client import Run
 from ado.tracking.store import AUDIT_ID, KIND, NOTE, PARENT, RECORD_HASH, REVISION, UID, Store, group_of

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ado.model.record import RUN_LINKS, Group, RunRecord
 from ado.results import outbox
-from ado.results.folder import Files, RunFolder, digest
+from ado.results.folder import Files, RunFolder
 from ado.system.errors import InputError, StoreError
+from ado.system.files import digest
 from ado.system.text import storable
 from ado.tracking.client import guard
 from ado.tracking.location import StoreLocation, locate

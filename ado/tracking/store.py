@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from ado.model.record import AuditRecord, Gap, Group, RunRecord
 from ado.report.notes import Links
-from ado.results.folder import RECORD, digest, parse_record
+from ado.results.folder import RECORD, parse_record
 from ado.system.errors import DamagedRun, InputError, unknown
+from ado.system.files import digest
 from ado.tracking.client import ACTIVE, ALL, Client, Run, local_folder
 from ado.tracking.location import StoreLocation
 

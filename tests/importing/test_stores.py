@@ -11,7 +11,7 @@ from support.toy import artifact, full_disk, mlflow_runs
 from support.workspace import EMULATED, copy_audited, write_kernel
 
 from ado.model.record import RunRecord
-from ado.results.folder import digest
+from ado.system.files import digest
 
 
 def go_home(monkeypatch):

@@ -1,6 +1,5 @@
 """This machine as a device: its caches, and its roofs, which are measured once and cached."""
 
-import hashlib
 import json
 import logging
 import os
@@ -18,7 +17,7 @@ from ado.hardware.device import Device
 from ado.model.profile import Roofs
 from ado.system import workers
 from ado.system.errors import InputError, VariantError
-from ado.system.files import cache_dir, host_lock, write_atomically
+from ado.system.files import cache_dir, digest, host_lock, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ def this_machine(threads: int, again: bool = False) -> Device:
 
 def _cached_roofs(threads: int, identity: str, again: bool) -> Roofs:
     probes = Path(__file__).with_name("probes.py").read_bytes()
-    path = cache_dir("roofs") / f"{hashlib.sha256(identity.encode() + probes).hexdigest()[:16]}.json"
+    path = cache_dir("roofs") / f"{digest(identity.encode() + probes)[:16]}.json"
     if not again and (roofs := _read(path)):
         return roofs
     with host_lock("CPU"):

@@ -1,6 +1,5 @@
 """Jobs compiled for the GPU, ahead of their turn and on all cores."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +16,7 @@ from ado.measure.sources import code_files, reference_job
 from ado.model.job import Job
 from ado.system import workers
 from ado.system.errors import AdoError
+from ado.system.files import digest
 from ado.toolchain.build import build
 from ado.toolchain.program import BuildRequest, Program
 
@@ -94,10 +94,7 @@ def build_harness(arch: str) -> Program:
 
 
 def files_digest(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
+    return digest(" ".join(map(digest, files)))
 
 
 def _harness(device: Device) -> tuple[Any, ...]:

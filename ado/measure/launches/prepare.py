@@ -19,14 +19,15 @@ from ado.hardware.architectures import (
 from ado.hardware.device import Device, Gpu
 from ado.measure.launches.arguments import (
     Passed,
+    check_tensor_map,
     choose_kernel,
     numba_signature,
     numba_values,
     pack,
     passed_values,
     pointers,
+    tiling,
 )
-from ado.measure.launches.tensor_maps import check_tensor_map, tiling
 from ado.measure.sources import code_files
 from ado.model.job import Dim3, Job, Launch, TensorMap
 from ado.model.profile import LaunchProfile
