@@ -38,29 +38,45 @@ variants:
       <<: *code
       launches: [{<<: *launch, source: ../../kernels/reduce/tree.cu}]
 
-  sequential:
+  two_pass:
     after: tree
+    addresses: [atomics]
+    hypothesis: Even one atomic for each block queues at that address, so blocks store their sums for a second launch.
+    cuda: &two_pass
+      <<: *code
+      args:
+        block_sums: {dtype: float32, shape: ["cdiv(n, BLOCK)"], scratch: true}
+      launches:
+        - &first {<<: *launch, source: ../../kernels/reduce/two_pass.cu, args: [x, block_sums, n]}
+        - &second
+          <<: *launch
+          source: ../../kernels/reduce/tree.cu
+          grid: ["cdiv(n, BLOCK * BLOCK)"]
+          args: [block_sums, total, {dtype: uint64, value: "cdiv(n, BLOCK)"}]
+
+  sequential:
+    after: two_pass
     addresses: [divergence]
     hypothesis: With the working threads side by side, most warps skip each level of the tree altogether.
     cuda:
-      <<: *code
-      launches: [{<<: *launch, source: ../../kernels/reduce/sequential.cu}]
+      <<: *two_pass
+      launches: [{<<: *first, source: ../../kernels/reduce/sequential.cu}, *second]
 
   shuffle:
     after: sequential
     addresses: [instruction_overhead, low_reuse, divergence, stall]
     hypothesis: Shuffles keep the tree in registers, so nearly all its barriers and shared-memory traffic go.
     cuda:
-      <<: *code
-      launches: [{<<: *launch, source: ../../kernels/reduce/shuffle.cu}]
+      <<: *two_pass
+      launches: [{<<: *first, source: ../../kernels/reduce/shuffle.cu}, *second]
 
   coarsened:
     after: shuffle
     addresses: [instruction_overhead, atomics, stall]
-    hypothesis: With 32 elements to a thread, loaded four at a time, the tree's cost fades and DRAM is the limit.
+    hypothesis: With 16 elements to a thread, loaded four at a time, the tree's cost fades and DRAM is the limit.
     cuda:
       <<: *code
-      params: {BLOCK: 256, PER_THREAD: 32}
+      params: {BLOCK: 512, PER_THREAD: 16}
       launches:
         - {<<: *launch, source: ../../kernels/reduce/coarsened.cu, grid: ["cdiv(n, BLOCK * PER_THREAD)"]}
 
@@ -72,5 +88,9 @@ variants:
 
   library:
     yardstick: true
-    hypothesis: NumPy's pairwise sum.
-    cpu: ../../kernels/reduce/library.py:reduce
+    cuda:
+      function: ../../kernels/reduce/library_cuda.py:reduce
+      hypothesis: CUB's DeviceReduce.
+    cpu:
+      function: ../../kernels/reduce/library.py:reduce
+      hypothesis: NumPy's pairwise sum.

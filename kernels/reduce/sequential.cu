@@ -1,5 +1,10 @@
-// A block sums its elements in pairs, and adds one number to the total.
-__global__ void sum(const float* x, float* total, size_t n) {
+// A block sums its elements in pairs, and stores one number. A second launch, of tree.cu, adds those up.
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+static_assert(BLOCK <= 1024 && (BLOCK & (BLOCK - 1)) == 0, "the tree halves the block");
+
+__global__ void sum(const float* x, float* block_sums, size_t n) {
   __shared__ float partial[BLOCK];
   const size_t i = size_t(blockIdx.x) * BLOCK + threadIdx.x;
   partial[threadIdx.x] = i < n ? x[i] : 0.0f;
@@ -8,5 +13,5 @@ __global__ void sum(const float* x, float* total, size_t n) {
     __syncthreads();
     if (threadIdx.x < distance) partial[threadIdx.x] += partial[threadIdx.x + distance];
   }
-  if (threadIdx.x == 0) atomicAdd(total, partial[0]);
+  if (threadIdx.x == 0) block_sums[blockIdx.x] = partial[0];
 }

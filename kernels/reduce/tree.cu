@@ -1,4 +1,9 @@
 // A block sums its elements in pairs, and adds one number to the total.
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+static_assert(BLOCK <= 1024 && (BLOCK & (BLOCK - 1)) == 0, "the tree halves the block");
+
 __global__ void sum(const float* x, float* total, size_t n) {
   __shared__ float partial[BLOCK];
   const size_t i = size_t(blockIdx.x) * BLOCK + threadIdx.x;
