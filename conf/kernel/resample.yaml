@@ -13,6 +13,7 @@ args:
   targets: {dtype: int32, value: targets}
   features: {dtype: int32, value: features}
 reference: ../../kernels/resample/reference.py:reference
+reference_on_gpu: true
 flops: 3 * batch * targets * features
 tolerance: {rtol: 0.004, atol: 1.0e-5} # one rounding to bf16
 
@@ -33,7 +34,10 @@ variants:
   shared_times:
     after: naive
     addresses: [low_reuse, instruction_overhead, stall]
-    hypothesis: With the times in shared memory, the search's chain of dependent loads leaves global memory.
+    hypothesis: >-
+      With the times in shared memory, the search's chain of dependent loads leaves global memory. At 50 steps that
+      is a lesson in no gain: L1 holds the times, and instructions are the limit. It pays in a small batch of long
+      trajectories, where each link of the chain goes to DRAM.
     cuda:
       <<: *code
       launches: [{<<: *launch, source: ../../kernels/resample/shared_times.cu, shared_bytes: 4 * steps}]
@@ -53,15 +57,89 @@ variants:
     hypothesis: Once there is more work than the GPU holds, blocks that stay copy the times once for many targets.
     cuda:
       <<: *code
-      params: {LANES: 16, ROWS: 16, BLOCKS: 648} # six on each of an A100's SMs
+      params: {LANES: 16, ROWS: 16, BLOCKS: 0} # 0 is eight on each SM
       launches:
         - <<: *launch
           source: ../../kernels/resample/persistent.cu
-          grid: ["min(cdiv(targets, ROWS), max(BLOCKS // batch, 1))", "min(batch, BLOCKS)"]
+          grid:
+            - min(cdiv(targets, ROWS), max((BLOCKS if BLOCKS else 8 * sms) // batch, 1))
+            - min(batch, BLOCKS if BLOCKS else 8 * sms)
           shared_bytes: 4 * steps
-          args: [source, source_times, target_times, result, batch, steps, targets, features]
+          args: &with_batch [source, source_times, target_times, result, batch, steps, targets, features]
+
+  search_once:
+    after: vectorized
+    addresses: [instruction_overhead, stall]
+    hypothesis: One search for each target time, and not one for each of its 16 threads, leaves little but the blend.
+    cuda:
+      params: &stretch {LANES: 16, ROWS: 16, TARGETS: 64}
+      constraints: [TARGETS <= LANES * ROWS <= 1024, 4 * steps + 16 * TARGETS <= 48 * 1024, batch <= 65535]
+      launches:
+        - &by_stretch
+          <<: *launch
+          source: ../../kernels/resample/search_once.cu
+          grid: ["cdiv(targets, TARGETS)", batch]
+          shared_bytes: 4 * steps
+
+  tma:
+    after: search_once
+    addresses: [stall, low_reuse]
+    hypothesis: TMA brings the whole trajectory while the search runs, so the blend never waits for DRAM.
+    min_arch: sm_90
+    cuda:
+      params: *stretch
+      constraints:
+        - TARGETS <= LANES * ROWS <= 1024
+        - features % 8 == 0 and batch <= 65535
+        - steps * (2 * features + 4) + 16 * TARGETS <= 226 * 1024
+      launches:
+        - {<<: *by_stretch, source: ../../kernels/resample/tma.cu, shared_bytes: steps * (2 * features + 4)}
+
+  double_buffered:
+    after: tma
+    addresses: [stall]
+    hypothesis: >-
+      A lesson in no gain. A second buffer hides the next copy, but so do the SM's other blocks, and DRAM is the limit.
+      It paid at no size that was tried, since the same shared memory holds two blocks of `tma`.
+    min_arch: sm_90
+    cuda:
+      params: &turns {LANES: 16, ROWS: 16, TARGETS: 128, TURNS: 2} # a turn is a trajectory
+      constraints:
+        - TARGETS <= LANES * ROWS <= 1024
+        - features % 8 == 0 and cdiv(batch, TURNS) <= 65535
+        - steps * (4 * features + 4) + 16 * TARGETS <= 226 * 1024
+      launches:
+        - &by_turns
+          <<: *launch
+          source: ../../kernels/resample/double_buffered.cu
+          grid: ["cdiv(targets, TARGETS)", "cdiv(batch, TURNS)"]
+          shared_bytes: steps * (4 * features + 4)
+          args: *with_batch
+
+  specialized:
+    after: double_buffered
+    addresses: [stall]
+    hypothesis: >-
+      A lesson in no gain. Warps of their own copy and search, so that the rest only blend, but DRAM is the limit.
+      It pays over `double_buffered` where a turn is short, as with 32 target times.
+    min_arch: sm_90
+    cuda:
+      params: *turns
+      constraints:
+        - 32 % LANES == 0 and LANES * ROWS % 32 == 0 and LANES * ROWS + 64 <= 1024 and TARGETS % 32 == 0
+        - features % 8 == 0 and cdiv(batch, TURNS) <= 65535
+        - steps * (4 * features + 8) + 32 * TARGETS <= 226 * 1024
+      launches:
+        - <<: *by_turns
+          source: ../../kernels/resample/specialized.cu
+          block: [LANES, ROWS + 64 // LANES]
+          shared_bytes: steps * (4 * features + 8)
 
   library:
     yardstick: true
-    hypothesis: NumPy, one trajectory at a time.
-    cpu: ../../kernels/resample/reference.py:reference
+    cuda:
+      function: ../../kernels/resample/library_cuda.py:resample
+      hypothesis: PyTorch, fused by torch.compile.
+    cpu:
+      function: ../../kernels/resample/library.py:resample
+      hypothesis: NumPy, one trajectory at a time.

@@ -1,11 +1,13 @@
-// What all the steps share.
+// What all the steps share. They define LANES and ROWS, the sides of a block, before they include it.
 #pragma once
 #include <cuda_bf16.h>
+
+static_assert(LANES * ROWS <= 1024, "the most threads of a block");
 
 using bf16 = __nv_bfloat16;
 
 // The two source steps around a time, and how far it lies from the first to the second.
-struct Span {
+struct __align__(16) Span {  // one load from shared memory
   int before, after;
   float weight;
 };
@@ -49,4 +51,16 @@ template <class T>
 __device__ void blend_rows(const T* before, const T* after, T* row, int count, float weight) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += LANES) row[i] = blend(before[i], after[i], weight);
+}
+
+// The whole block blends `count` target times from their spans. `width` counts the items of a row.
+template <class T>
+__device__ void blend_spans(const T* __restrict__ rows, const Span* spans, T* __restrict__ result, int count,
+                            int width) {
+  for (int i = threadIdx.x; i < width; i += LANES)
+#pragma unroll 2
+    for (int target = threadIdx.y; target < count; target += ROWS) {
+      const Span span = spans[target];
+      result[target * width + i] = blend(rows[span.before * width + i], rows[span.after * width + i], span.weight);
+    }
 }

@@ -1,5 +1,12 @@
 // As many blocks as the GPU holds at once, each with LANES threads across the features of ROWS target times.
 // They stride over the trajectories and the targets, so one copy of the times serves many targets.
+#ifndef LANES
+#define LANES 16
+#endif
+#ifndef ROWS
+#define ROWS 16
+#endif
+
 #include "interpolate.cuh"
 
 __global__ void resample(const bf16* source, const float* source_times, const float* target_times, bf16* result,

@@ -1,15 +1,19 @@
 import numpy as np
 
+_CHUNK = 1 << 24  # elements of a temporary
+
 
 def reference(source: np.ndarray, source_times: np.ndarray, target_times: np.ndarray) -> np.ndarray:
     """In float32, unrounded. A time outside the source's range takes the nearest end."""
-    batch, steps, features = source.shape
-    result = np.empty((batch, target_times.shape[1], features), np.float32)
-    for index, (times, wanted) in enumerate(zip(source_times, target_times, strict=True)):
-        passed = np.searchsorted(times, wanted, side="right")
-        before, after = np.maximum(passed - 1, 0), np.minimum(passed, steps - 1)
-        gap = times[after] - times[before]
-        weight = np.divide(wanted - times[before], gap, out=np.zeros_like(gap), where=before != after)
-        rows = source[index].astype(np.float32)
-        result[index] = rows[before] + weight[:, None] * (rows[after] - rows[before])
+    (batch, steps, features), targets = source.shape, target_times.shape[1]
+    result = np.empty_like(source, np.float32, shape=(batch, targets, features))
+    count = max(1, _CHUNK // (targets * max(steps, features)))
+    for part in (slice(start, start + count) for start in range(0, batch, count)):
+        times, wanted, rows = source_times[part], target_times[part], source[part].astype(np.float32)
+        passed = (times[:, None, :] <= wanted[:, :, None]).sum(axis=2)
+        ends = np.maximum(passed - 1, 0), np.minimum(passed, steps - 1)
+        start, end = (np.take_along_axis(times, index, axis=1) for index in ends)
+        first, second = (np.take_along_axis(rows, index[:, :, None], axis=1) for index in ends)
+        weight = (wanted - start) / np.where(end > start, end - start, np.float32(np.inf))
+        result[part] = first + weight[:, :, None] * (second - first)
     return result

@@ -1,5 +1,12 @@
 // A block takes ROWS target times of one trajectory, with LANES threads across the features of each.
 // The block copies the trajectory's times to shared memory, and every thread searches them there.
+#ifndef LANES
+#define LANES 128
+#endif
+#ifndef ROWS
+#define ROWS 2
+#endif
+
 #include "interpolate.cuh"
 
 __global__ void resample(const bf16* source, const float* source_times, const float* target_times, bf16* result,

@@ -1,5 +1,12 @@
 // A block takes ROWS target times of one trajectory, with LANES threads across the features of each.
 // A thread moves eight features in one 16-byte access, so an eighth as many threads search.
+#ifndef LANES
+#define LANES 16
+#endif
+#ifndef ROWS
+#define ROWS 16
+#endif
+
 #include "interpolate.cuh"
 
 __global__ void resample(const bf16* source, const float* source_times, const float* target_times, bf16* result,
