@@ -54,7 +54,9 @@ variants:
   shuffle:
     after: coalesced
     addresses: [instruction_overhead, divergence, stall]
-    hypothesis: Shuffles sum a warp in its registers, in half the steps that shared memory needs.
+    hypothesis: >-
+      Shuffles sum a warp in its registers, in half the steps that shared memory needs. On long rows that is a lesson
+      in no gain, since the loads of x and the matrix are the limit. It pays on short ones, such as l = m = 64.
     cuda:
       <<: *code
       launches: [{<<: *launch, source: ../../kernels/avg_matvec/shuffle.cu, grid: [n]}]
@@ -67,7 +69,7 @@ variants:
       params: {BLOCK: 256}
       constraints: [BLOCK % 32 == 0, BLOCK <= 1024]
       args:
-        means: {dtype: float32, shape: [n, l], scratch: true}
+        means: &means {dtype: float32, shape: [n, l], scratch: true}
       launches:
         - source: ../../kernels/avg_matvec/split.cu
           entry: average
@@ -80,6 +82,32 @@ variants:
           block: [16, 16]
           args: [means, matrix, y, n, l]
 
+  overlapped:
+    after: split
+    addresses: [unfused, stall]
+    hypothesis: DRAM idles during the GEMM, so most of it runs in one launch with the last of the averages.
+    cuda:
+      params: {PARTS: 8} # the last of which is averaged during the GEMM
+      constraints: [PARTS >= 2, m % 4 == 0, n * l <= 2 ** 30]
+      args:
+        means: *means
+        cut: {dtype: int32, value: l - l // PARTS}
+      launches:
+        - &average
+          source: ../../kernels/avg_matvec/overlapped.cu
+          entry: average
+          grid: ["cdiv(n * (l - l // PARTS), 8)"]
+          block: [16, 16]
+          args: [x, means, n, l, m, cut]
+        - <<: *average
+          entry: multiply_and_average
+          grid: ["cdiv(n, 64) * cdiv(l, 64) + cdiv(n * (l // PARTS), 8)"]
+          args: [x, means, matrix, y, n, l, m, cut]
+        - <<: *average
+          entry: multiply_rest
+          grid: ["cdiv(n, 64)", "cdiv(l, 64)"]
+          args: [means, matrix, y, n, l, cut]
+
   tuned:
     after: naive
     addresses: [low_reuse, stall]
@@ -88,5 +116,9 @@ variants:
 
   library:
     yardstick: true
-    hypothesis: NumPy on its BLAS, for the means too.
-    cpu: ../../kernels/avg_matvec/library.py:avg_matvec
+    cuda:
+      function: ../../kernels/avg_matvec/library_cuda.py:avg_matvec
+      hypothesis: PyTorch's mean, then cuBLAS in fp32.
+    cpu:
+      function: ../../kernels/avg_matvec/library.py:avg_matvec
+      hypothesis: NumPy on its BLAS, for the means too.

@@ -1,4 +1,9 @@
 // A block for each set. A thread averages a row of the set, then takes a row of the matrix.
+#ifndef BLOCK
+#define BLOCK 512
+#endif
+static_assert(BLOCK <= 1024, "the most threads of a block");
+
 __global__ void avg_matvec(const float* x, const float* matrix, float* y, int n, int l, int m) {
   extern __shared__ float mean[];
   for (size_t set = blockIdx.x; set < n; set += gridDim.x) {

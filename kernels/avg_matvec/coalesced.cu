@@ -1,4 +1,8 @@
 // A block for each set. A warp averages a row of the set, then takes a row of the matrix.
+#ifndef BLOCK
+#define BLOCK 512
+#endif
+static_assert(BLOCK % 32 == 0 && BLOCK <= 1024, "a block is whole warps");
 
 // The sum over a whole warp, in lane 0. The values move through shared memory.
 __device__ float warp_sum(float value) {

@@ -1,6 +1,11 @@
 // A block for each set. A warp averages a row of the set, then takes a row of the matrix.
 #include "../common/warp.cuh"
 
+#ifndef BLOCK
+#define BLOCK 512
+#endif
+static_assert(BLOCK % 32 == 0 && BLOCK <= 1024, "a block is whole warps");
+
 __global__ void avg_matvec(const float* x, const float* matrix, float* y, int n, int l, int m) {
   extern __shared__ float mean[];
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
