@@ -70,10 +70,21 @@ variants:
           block: [BLOCK]
           args: [query, vectors, scores, n, d]
 
+  vectorized:
+    after: fused
+    addresses: [instruction_overhead, stall]
+    hypothesis: A warp asks for its whole vector at once, so DRAM is read more nearly in order. A percent is left.
+    cuda:
+      params: {BLOCK: 256, LOADS: 6}
+      constraints: [BLOCK % 32 == 0, BLOCK <= 1024, d % 4 == 0]
+      launches: [{<<: *cosine, source: ../../kernels/cosine/vectorized.cu}]
+
   coarsened:
     after: fused
     addresses: [instruction_overhead, stall]
-    hypothesis: float4 loads, and four vectors to each load of the query, need a sixth of the requests.
+    hypothesis: >-
+      float4 loads, and four vectors to each load of the query, need a sixth of the requests. At d = 768 that is a
+      lesson in no gain, since `fused` is at DRAM's limit. It pays for short vectors, such as d = 128.
     cuda:
       params: {BLOCK: 256, ROWS: 4}
       constraints: *whole_warps
@@ -88,5 +99,9 @@ variants:
 
   library:
     yardstick: true
-    hypothesis: NumPy on its BLAS, in two passes.
-    cpu: ../../kernels/cosine/library.py:cosine
+    cuda:
+      function: ../../kernels/cosine/library_cuda.py:cosine
+      hypothesis: PyTorch on cuBLAS, in two passes.
+    cpu:
+      function: ../../kernels/cosine/library.py:cosine
+      hypothesis: NumPy on its BLAS, in two passes.

@@ -63,19 +63,38 @@ variants:
     cuda:
       <<: *code
       launches:
-        - <<: *accelerate
+        - &step
+          <<: *accelerate
           source: ../../kernels/elementwise/fused.cu
           entry: step
           args: [particles, dt, rise_limit, fall_limit, n]
 
+  vectorized:
+    after: fused
+    addresses: [instruction_overhead, stall]
+    hypothesis: Four particles to a thread keep four times the bytes in flight, which DRAM needs to stay busy.
+    args: *by_field
+    cuda:
+      <<: *code
+      constraints: [BLOCK <= 1024, n % 4 == 0]
+      launches:
+        - {<<: *step, source: ../../kernels/elementwise/vectorized.cu, grid: ["cdiv(n, 4 * BLOCK)"]}
+
   graph:
     after: branchless
     addresses: [launch_overhead]
-    hypothesis: Replayed as one CUDA graph, the unfused chain pays for one launch, but still moves all its bytes.
+    hypothesis: >-
+      Replayed as one CUDA graph, the unfused chain pays for one launch, but still moves all its bytes. So it is a
+      lesson in almost no gain, unless n is so small that launching is the cost.
     args: *by_field
     cuda: {<<: *branchless, graph: true}
 
   library:
     yardstick: true
-    hypothesis: NumPy, one operation at a time.
-    cpu: ../../kernels/elementwise/reference.py:reference
+    cuda:
+      function: ../../kernels/elementwise/library_cuda.py:step
+      hypothesis: CuPy, fused into one kernel, on a structure of arrays.
+      args: *by_field
+    cpu:
+      function: ../../kernels/elementwise/reference.py:reference
+      hypothesis: NumPy, one operation at a time.

@@ -42,6 +42,19 @@ variants:
       <<: *code
       launches: [{<<: *launch, source: ../../kernels/transpose/padded.cu}]
 
+  vectorized:
+    after: padded
+    addresses: [instruction_overhead, stall]
+    hypothesis: Four floats to an access, in a tile of 64 × 64, keep more bytes in flight, and in runs twice as long.
+    cuda:
+      params: {TILE: 64}
+      constraints: [TILE == 32 or TILE == 64, n % 4 == 0]
+      launches:
+        - <<: *launch
+          source: ../../kernels/transpose/vectorized.cu
+          grid: ["cdiv(n, TILE)", "cdiv(n, TILE)"]
+          block: [TILE // 4, TILE // 4]
+
   tuned:
     after: naive
     addresses: [uncoalesced]
@@ -50,5 +63,9 @@ variants:
 
   library:
     yardstick: true
-    hypothesis: NumPy's copy of the transposed view.
-    cpu: ../../kernels/transpose/library.py:transpose
+    cuda:
+      function: ../../kernels/transpose/library_cuda.py:transpose
+      hypothesis: cuBLAS's geam.
+    cpu:
+      function: ../../kernels/transpose/library.py:transpose
+      hypothesis: NumPy's copy of the transposed view.

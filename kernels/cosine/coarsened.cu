@@ -1,6 +1,14 @@
 // One warp for ROWS vectors, which share each load of the query, and four floats to a load.
 #include "../common/warp.cuh"
 
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+#ifndef ROWS
+#define ROWS 4
+#endif
+static_assert(BLOCK % 32 == 0 && BLOCK <= 1024, "a block is whole warps");
+
 __device__ float product(float a, float b) { return a * b; }
 __device__ float product(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 

@@ -1,6 +1,11 @@
 // One warp for each vector, which it reads once for both the dot product and the norm.
 #include "../common/warp.cuh"
 
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+static_assert(BLOCK % 32 == 0 && BLOCK <= 1024, "a block is whole warps");
+
 __global__ void cosine(const float* query, const float* vectors, float* scores, int n, int d) {
   const size_t row = (size_t(blockIdx.x) * BLOCK + threadIdx.x) / 32;
   if (row >= n) return;

@@ -1,4 +1,9 @@
 // One thread for each vector, so neighbouring threads read a whole vector apart.
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+static_assert(BLOCK <= 1024, "the most threads of a block");
+
 __global__ void dot_products(const float* query, const float* vectors, float* dots, int n, int d) {
   const size_t row = size_t(blockIdx.x) * BLOCK + threadIdx.x;
   if (row >= n) return;

@@ -1,4 +1,9 @@
 // One time step of n particles, in one launch. Each field is an array of its own.
+#ifndef BLOCK
+#define BLOCK 256
+#endif
+static_assert(BLOCK <= 1024, "the most threads of a block");
+
 enum Field { POSITION, VELOCITY, FORCE, CHARGE };
 
 __device__ float& field(float* particles, Field name, size_t i, int n) { return particles[size_t(name) * n + i]; }

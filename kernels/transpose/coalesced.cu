@@ -1,4 +1,9 @@
 // A block of 32 x ROWS threads moves a tile of 32 x 32. It turns in shared memory, so writes go along rows too.
+#ifndef ROWS
+#define ROWS 8
+#endif
+static_assert(32 % ROWS == 0, "the block covers the tile in whole turns");
+
 __global__ void transpose(const float* a, float* b, int n) {
   __shared__ float tile[32][32];
   const size_t top = blockIdx.y * 32, left = blockIdx.x * 32, x = threadIdx.x;
