@@ -24,6 +24,8 @@ from ado.system.errors import AdoError
 
 PEERS = Path(__file__).resolve().parent / "peers"
 COPY = "kernel=copy"  # of as many bytes as the row's kernel must move
+LIBRARY = "variant=library"
+LONG_ROWS = "size.m=256 size.n=131072"
 
 
 class Row(NamedTuple):
@@ -43,11 +45,28 @@ class Lesson(NamedTuple):
 
 
 ROWS = [
-    Row("`resample`, batch 4096", "resample", "persistent", {"A copy": COPY}),
-    Row("`transpose`, 8192²", "transpose", "padded", {"A copy": COPY}),
-    Row("`cosine`, 10⁶ × 768", "cosine", "coarsened", {"cuBLAS's dot products alone": "kernel=matvec"}),
+    Row("`resample`, batch 4096", "resample", "tma", {"A copy": COPY}),
+    Row("`transpose`, 8192²", "transpose", "vectorized", {"A copy": COPY}),
+    Row("`reduce`, 512 MiB", "reduce", "coarsened", {"CUB": LIBRARY}),
+    Row("`cosine`, 10⁶ × 768", "cosine", "vectorized", {"cuBLAS's dot products alone": "kernel=matvec"}),
+    Row("`avg_matvec`, 1024³", "avg_matvec", "overlapped", {"PyTorch": LIBRARY}),
+    Row("`elementwise`, 2²⁴", "elementwise", "vectorized", {"CuPy, fused": LIBRARY}),
+    Row("`softmax`, 8192 × 4096", "softmax", "registers", {"A copy": COPY}),
+    Row("`softmax`, 256 × 131,072", "softmax", "st_async", {"A copy": COPY}, LONG_ROWS),
 ]
-LESSONS: list[Lesson] = []
+LESSONS = [
+    Lesson("resample", "shared_times", "size.batch=8 size.steps=1024 size.targets=128"),
+    Lesson(
+        "resample",
+        "specialized",
+        "size.batch=16384 size.targets=32 params.ROWS=8 params.TARGETS=32 params.TURNS=4",
+    ),
+    Lesson("cosine", "coarsened", "size.d=128"),
+    Lesson("avg_matvec", "shuffle", "size.n=65536 size.l=64 size.m=64"),
+    Lesson("elementwise", "graph", "size.n=65536"),
+    Lesson("softmax", "cluster", LONG_ROWS),
+    Lesson("softmax", "st_async", LONG_ROWS),
+]
 
 
 class Race(NamedTuple):
@@ -74,7 +93,8 @@ class Bench:
         """By variant. Of two overrides of one key, the later holds."""
         words = [*self.settings, "variant=all", *" ".join(overrides).split()]
         latest = {word.partition("=")[0]: word for word in words}
-        return {point.job.variant: point.job for point in Request([*latest.values()], [PEERS], True).points()}
+        points = Request([*latest.values()], [PEERS], True).points()
+        return {point.job.variant: self.runner.fit(point.job) for point in points}
 
     def ladder(self, kernel: str, overrides: str) -> dict[str, Job]:
         """The steps that this GPU can run."""

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ado.system.errors import Skipped
-
 
 def same(x: np.ndarray) -> np.ndarray:
     return x.copy()
@@ -22,8 +20,6 @@ def dot_products(query: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def gemv(query: Any, vectors: Any, scores: Any) -> None:
-    try:
-        import torch
-    except ImportError:
-        raise Skipped("PyTorch is not installed") from None
+    import torch
+
     torch.mv(torch.from_dlpack(vectors), torch.from_dlpack(query), out=torch.from_dlpack(scores))

@@ -1,14 +1,22 @@
 """Every CUDA step is right at awkward sizes, and moves the counter that its hypothesis names."""
 
+import re
 from functools import cache
+from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 from support.jobs import builtin_job, builtin_spec
-from support.ladders import AWKWARD
+from support.ladders import AWKWARD, CORNERS
 
 from ado.config.devices import load_device
+from ado.hardware.architectures import runs_on
 from ado.measure.emulated.work import emulate
+from ado.model.resolve import resolve, with_sms
 from ado.model.settings import Settings
+from ado.model.spec import InitSpec
+from ado.toolchain.includes import local_texts
 
 STEPS = [
     (kernel, name)
@@ -24,6 +32,7 @@ COUNTED_AT = {
     "transpose": {"n": 128},
     "reduce": {"n": 1 << 15},
     "elementwise": {"n": 1 << 13},
+    "softmax": {"m": 32, "n": 2048},
 }
 # A step, the step before it, a counter, and the most that the counter may keep of its earlier value.
 CLAIMS = [
@@ -37,29 +46,49 @@ CLAIMS = [
     ("avg_matvec", "split", "shuffle", "global.load.sectors", 0.4),
     ("cosine", "coalesced", "naive", "global.load.sectors", 0.2),
     ("cosine", "fused", "coalesced", "global.load.sectors", 0.67),
+    ("cosine", "vectorized", "fused", "global.load.requests", 1 / 4),
     ("cosine", "coarsened", "fused", "global.load.requests", 1 / 6),
     ("resample", "shared_times", "naive", "global.load.requests", 1 / 3),
     ("resample", "vectorized", "shared_times", "global.load.requests", 1 / 8),
+    ("resample", "search_once", "vectorized", "instructions.warp", 1 / 2),
+    ("resample", "tma", "search_once", "global.load.requests", 1 / 10),
     ("transpose", "coalesced", "naive", "global.store.sectors", 1 / 8),
     ("transpose", "padded", "coalesced", "shared.wavefronts", 2 / 33),
+    ("transpose", "vectorized", "padded", "global.load.requests", 1 / 4),
     ("reduce", "tree", "naive", "atomics.global.requests", 1 / 8),
-    ("reduce", "sequential", "tree", "shared.requests", 1 / 3),
+    ("reduce", "two_pass", "tree", "atomics.global.requests", 1 / 128),
+    ("reduce", "sequential", "two_pass", "shared.requests", 1 / 3),
     ("reduce", "shuffle", "sequential", "shared.requests", 1 / 4),
     ("reduce", "coarsened", "shuffle", "instructions.warp", 1 / 8),
     ("elementwise", "soa", "naive", "global.load.sectors", 1 / 4),
     ("elementwise", "branchless", "soa", "instructions.warp", 0.9),
     ("elementwise", "fused", "branchless", "global.load.requests", 4 / 6),
+    ("elementwise", "vectorized", "fused", "global.load.requests", 1 / 4),
+    ("softmax", "coalesced", "naive", "global.load.sectors", 1 / 16),
+    ("softmax", "vectorized", "coalesced", "global.load.requests", 1 / 8),
+    ("softmax", "online", "vectorized", "global.load.sectors", 2 / 3),
+    ("softmax", "registers", "online", "global.load.sectors", 1 / 2),
+    ("softmax", "cluster", "online", "global.load.sectors", 1 / 2),
 ]
 
 
 @cache
-def device():
-    return load_device("a100")
+def device(arch):
+    return load_device("a100" if runs_on(arch or "sm_80", "sm_80") else "h100")
 
 
 def emulated(job):
     """Raises unless the result is right, with no race and no access out of bounds."""
-    return emulate(job, device(), Settings(runner={"name": "emulator"}), check=True).profile
+    assert job.skip_reason is None
+    chosen = device(job.min_arch)
+    job = with_sms(job, chosen.gpu.sms)
+    return emulate(job, chosen, Settings(runner={"name": "emulator"}), check=True).profile
+
+
+def assert_checked_whole(job):
+    profile = emulated(job)
+    assert "check_size" not in profile.details
+    assert profile.metrics.get("check.max_error") is not None
 
 
 @cache
@@ -73,10 +102,35 @@ def counter(kernel, variant, name):
 
 @pytest.mark.parametrize(("kernel", "variant"), STEPS)
 def test_a_step_is_right_at_awkward_sizes(kernel, variant):
-    for size in AWKWARD[kernel]:
-        profile = emulated(builtin_job(kernel, variant, size))
-        assert "check_size" not in profile.details
-        assert profile.metrics.get("check.max_error") is not None
+    *odd, ragged = (builtin_job(kernel, variant, size) for size in AWKWARD[kernel])
+    # A constraint may rule out the odd sizes, but not the last.
+    for job in [job for job in odd if not job.skip_reason] + [ragged]:
+        assert_checked_whole(job)
+
+
+@pytest.mark.parametrize(("kernel", "variant", "size", "params"), CORNERS)
+def test_a_step_is_right_on_its_rarer_paths(kernel, variant, size, params):
+    assert_checked_whole(resolve(builtin_spec(kernel), variant, "cuda", size, params))
+
+
+@pytest.mark.parametrize("variant", [name for kernel, name in STEPS if kernel == "softmax"])
+def test_softmax_takes_large_and_masked_scores(variant):
+    scores = np.random.default_rng(0).standard_normal((3, 4104)) + np.array([[200], [-200], [0]])
+    scores[2, :3000] = -np.inf  # whole warps see nothing else
+    np.save(file := Path("x.npy").absolute(), scores.astype(ml_dtypes.bfloat16).astype(np.float32))
+    spec = builtin_spec("softmax").model_copy(deep=True)
+    spec.args["x"] = spec.args["x"].model_copy(update={"init": InitSpec(file=file)})
+    assert_checked_whole(resolve(spec, variant, "cuda", {"m": 3, "n": 4104}))
+
+
+@pytest.mark.parametrize("kernel", AWKWARD)
+def test_each_source_has_a_default_for_the_params_that_it_uses(kernel):
+    for variant in (name for owner, name in STEPS if owner == kernel):
+        job = builtin_job(kernel, variant)
+        for source in {launch.source for launch in job.launches}:
+            code = re.sub(r"//.*", "", "\n".join(local_texts(source, ()).values()))
+            used = {name for name in job.params if re.search(rf"\b{name}\b", code)}
+            assert used <= set(re.findall(r"#ifndef (\w+)", code)), source.name
 
 
 @pytest.mark.parametrize(("kernel", "step", "before", "name", "share"), CLAIMS)
@@ -91,7 +145,12 @@ def test_every_step_has_a_claim_under_test():
         ("avg_matvec", "block_per_set"), ("gemm", "overcoarsened"), ("resample", "persistent"),
         ("elementwise", "graph"),
     }  # fmt: skip
-    assert {claim[:2] for claim in CLAIMS} | below == {step for step in STEPS if step[1] != "naive"}
+    # These change when things happen, which no counter shows: experiments/ladders.py --steps times them.
+    timed = {
+        ("avg_matvec", "overlapped"), ("resample", "double_buffered"), ("resample", "specialized"),
+        ("softmax", "st_async"),
+    }  # fmt: skip
+    assert {claim[:2] for claim in CLAIMS} | below | timed == {step for step in STEPS if step[1] != "naive"}
 
 
 def test_a_block_per_set_fills_the_grid():
@@ -105,12 +164,12 @@ def test_sixteen_by_sixteen_sums_spill_and_lose_occupancy():
 
 
 def test_persistent_blocks_copy_the_times_less_often():
-    size = {"batch": 216, "steps": 256, "targets": 128, "features": 128}
+    size = {"batch": 288, "steps": 256, "targets": 128, "features": 8}
     each, once = (
         emulated(builtin_job("resample", name, size)).metrics for name in ("vectorized", "persistent")
     )
-    # A trajectory takes 8 blocks or 3 persistent ones, and a copy of its times is 8 requests.
-    assert each.get("global.load.requests") - once.get("global.load.requests") == 216 * (8 - 3) * 8
+    # A trajectory takes 8 blocks, or 3 of an A100's 8 × 108 persistent ones, and its times are 8 requests.
+    assert each.get("global.load.requests") - once.get("global.load.requests") == 288 * (8 - 3) * 8
 
 
 def test_the_graph_replays_the_unfused_chain():
@@ -134,7 +193,13 @@ def test_the_tensor_steps_do_the_whole_product_on_tensor_cores(variant):
 
 @pytest.mark.parametrize(
     ("kernel", "variant"),
-    [("gemm", "coarsened"), ("gemm", "pipelined"), ("transpose", "padded"), ("avg_matvec", "split")],
+    [
+        ("gemm", "coarsened"),
+        ("gemm", "pipelined"),
+        ("transpose", "padded"),
+        ("transpose", "vectorized"),
+        ("avg_matvec", "split"),
+    ],
 )
 def test_the_tiles_are_free_of_bank_conflicts(kernel, variant):
     assert counter(kernel, variant, "shared.wavefronts") <= 1.1 * counter(
