@@ -67,7 +67,7 @@ variants:
         - {<<: *by_row, source: ../../kernels/softmax/registers.cu, block: ["32 * cdiv(n, 32 * PER_THREAD)"]}
 
   cluster:
-    after: online
+    after: registers
     addresses: [low_reuse]
     hypothesis: >-
       A row too long for one block's registers fits in a cluster's, and is still read once. It pays for rows such as
