@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from ado.analysis.statistics import Estimate, paired_speedup
+from ado.analysis.statistics import Estimate, Round, paired_speedup
 from ado.config.devices import load_catalog
 from ado.config.request import Request
 from ado.hardware.architectures import runs_on
@@ -25,6 +25,7 @@ from ado.system.errors import AdoError
 PEERS = Path(__file__).resolve().parent / "peers"
 COPY = "kernel=copy"  # of as many bytes as the row's kernel must move
 LIBRARY = "variant=library"
+TABLE_ROUNDS = 15
 LONG_ROWS = "size.m=256 size.n=131072"
 
 
@@ -37,7 +38,7 @@ class Row(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """A step that gains nothing at its kernel's default size, and a setting in which it does."""
+    """A step that gains little or nothing at its kernel's defaults, and a setting that suits it."""
 
     kernel: str
     step: str
@@ -59,7 +60,7 @@ LESSONS = [
     Lesson(
         "resample",
         "specialized",
-        "size.batch=16384 size.targets=32 params.ROWS=8 params.TARGETS=32 params.TURNS=4",
+        "size.batch=16384 size.targets=32 params.ROWS=8 params.TARGETS=32 params.TURNS=64",
     ),
     Lesson("cosine", "coarsened", "size.d=128"),
     Lesson("avg_matvec", "shuffle", "size.n=65536 size.l=64 size.m=64"),
@@ -114,14 +115,18 @@ class Bench:
             (job,) = self.jobs(f"kernel={row.kernel}", row.overrides, self.sizes, overrides).values()
         return job
 
-    def race(self, before: Job, after: Job) -> Race:
+    def race(self, before: Job, after: Job, least_rounds: int = 0) -> Race:
+        """The runner stops once its verdict is clear. A close figure needs more rounds than that."""
         for job in (before, after):
             self.runner.admit(job)
-        found = self.runner.alternate(before, after, self.runner.settings.timing.rounds)
-        old, new = (
-            statistics.median(t for samples in found.rounds for t in samples[side]) for side in (0, 1)
-        )
-        return Race(old, new, paired_speedup(found.rounds), found.disturbances)
+        most = self.runner.settings.timing.rounds
+        rounds, disturbances = list[Round](), dict[str, None]()
+        while not rounds or len(rounds) < min(least_rounds, most):
+            found = self.runner.alternate(before, after, most)
+            rounds += found.rounds
+            disturbances |= dict.fromkeys(found.disturbances)
+        old, new = (statistics.median(t for samples in rounds for t in samples[side]) for side in (0, 1))
+        return Race(old, new, paired_speedup(rounds), [*disturbances])
 
     def rate(self, job: Job, time_us: float) -> str:
         """Of whichever roof is the nearer."""
@@ -150,7 +155,7 @@ def tops(bench: Bench, rows: Sequence[Row]) -> Iterator[Sequence[str]]:
         races, failures = {}, []
         for name, overrides in row.peers.items():
             try:
-                races[name] = bench.race(bench.peer(row, top, overrides), top)
+                races[name] = bench.race(bench.peer(row, top, overrides), top, TABLE_ROUNDS)
             except AdoError as error:
                 failures.append(f"Against {name}: {error}")
         if races:

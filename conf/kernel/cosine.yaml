@@ -73,7 +73,7 @@ variants:
   vectorized:
     after: fused
     addresses: [instruction_overhead, stall]
-    hypothesis: A warp asks for its whole vector at once, so DRAM is read more nearly in order. A percent is left.
+    hypothesis: A warp asks for its whole vector at once, so DRAM is read more nearly in order. That gains 1% at most.
     cuda:
       params: {BLOCK: 256, LOADS: 6}
       constraints: [BLOCK % 32 == 0, BLOCK <= 1024, d % 4 == 0]

@@ -121,7 +121,7 @@ variants:
     addresses: [stall]
     hypothesis: >-
       A lesson in no gain. Warps of their own copy and search, so that the rest only blend, but DRAM is the limit.
-      It pays over `double_buffered` where a turn is short, as with 32 target times.
+      It pays over `double_buffered` where an SM has few blocks, and their turns are short.
     min_arch: sm_90
     cuda:
       params: *turns
