@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ado.hardware.architectures import capability
 from ado.model.kernel_names import base_name, short_name
 from ado.model.settings import CacheMode, NcuSettings
-from ado.ncu.labels import ELAPSED
+from ado.ncu.report import ELAPSED
 
 SECTIONS = (
     "SpeedOfLight", "SpeedOfLight_RooflineChart", "LaunchStats", "Occupancy", "SchedulerStats",

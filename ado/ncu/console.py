@@ -3,9 +3,8 @@
 import re
 from itertools import pairwise
 
-from ado.ncu.labels import metric_name
 from ado.ncu.printed import Column, Printed, Printout, add_advice, arch_of, dims
-from ado.ncu.report import DURATION
+from ado.ncu.report import DURATION, metric_name
 from ado.system.userfile import UserFile
 
 _RULE = re.compile(r"\s*-{3,}(?:\s+-{3,})+")

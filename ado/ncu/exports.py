@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from operator import itemgetter
 
-from ado.ncu.labels import metric_name
 from ado.ncu.printed import Column, MetricColumns, Printed, Printout, add_advice, arch_of, dims
-from ado.ncu.report import DURATION
+from ado.ncu.report import DURATION, metric_name
 from ado.system.tables import DelimitedTable, find_table
 from ado.system.userfile import UserFile
 

@@ -14,17 +14,20 @@ from typing import IO, Any
 from ado.model.profile import LineProfile
 from ado.model.reader import ImportOptions
 from ado.model.vocabulary import metric
-from ado.ncu.labels import SECTORS, WAVEFRONTS, in_base_units, metric_name
 from ado.ncu.report import (
     DEVICE_NAME,
     DURATION,
+    SECTORS,
+    WAVEFRONTS,
     Dims,
     RawLaunch,
     RawMetrics,
     Report,
     UnreadLaunch,
     gather,
+    in_base_units,
     is_plausible,
+    metric_name,
 )
 from ado.system.errors import InputError, VariantError
 from ado.system.text import storable

@@ -6,8 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ado.ncu.labels import ACTIVE, ELAPSED, SECTORS, WAVEFRONTS, in_base_units, is_time, metric_name
-from ado.ncu.report import DEVICE_NAME, DURATION, Dims, RawLaunch, UnreadLaunch, is_plausible
+from ado.ncu.report import (
+    ACTIVE,
+    DEVICE_NAME,
+    DURATION,
+    ELAPSED,
+    SECTORS,
+    WAVEFRONTS,
+    Dims,
+    RawLaunch,
+    UnreadLaunch,
+    in_base_units,
+    is_plausible,
+    is_time,
+    metric_name,
+)
 from ado.system.tables import Numbers, is_number
 from ado.system.userfile import UserFile
 

@@ -1,13 +1,26 @@
-"""A report's launches as profiles: one kernel on its own, or a whole sequence."""
+"""A report's launches as profiles in ado's vocabulary: one kernel on its own, or a whole sequence."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterator, Sequence
 
+from ado.hardware.architectures import SECTOR_BYTES
 from ado.model.metrics import Metrics
 from ado.model.profile import LaunchProfile, Profile
 from ado.model.vocabulary import Metric, metric
-from ado.ncu.report import LaunchGroup, RawLaunch, Report
+from ado.ncu import roofline
+from ado.ncu.report import (
+    ACTIVE,
+    DURATION,
+    ELAPSED,
+    SECTORS,
+    WAVEFRONTS,
+    LaunchGroup,
+    RawLaunch,
+    RawMetrics,
+    Report,
+)
 from ado.ncu.roofline import peak_tflops, roofs_of
-from ado.ncu.translation import launch_profile, uncounted_pipe, uses_noisy_conflict_counter
 from ado.system.units import format_time
 
 _TIME: Metric = "profile.time_us"
@@ -37,6 +50,64 @@ _TOPICS: tuple[tuple[str, tuple[Metric, ...], str], ...] = (
     ("divergence", ("warp.active_threads",), "WarpStateStats"),
     ("stall reasons", (metric("stall.wait"),), "WarpStateStats"),
 )
+
+_AS_THEY_ARE: dict[Metric, tuple[str, ...]] = {
+    "sol.sm_pct": ("sm__throughput" + ELAPSED,),
+    "sol.memory_pct": ("gpu__compute_memory_throughput" + ELAPSED,),
+    "l1.hit_pct": ("l1tex__t_sector_hit_rate.pct",),
+    "l2.hit_pct": ("lts__t_sector_hit_rate.pct",),
+    "warp.active_threads": ("smsp__thread_inst_executed_per_inst_executed.ratio",),
+    "launch.waves": ("launch__waves_per_multiprocessor",),
+    "occupancy.theoretical_pct": ("sm__maximum_warps_per_active_cycle_pct",),
+    "occupancy.achieved_pct": ("sm__warps_active" + ACTIVE,),
+}
+_COUNTS: dict[Metric, tuple[str, ...]] = {
+    "instructions.warp": ("smsp__inst_executed.sum", "sm__inst_executed.sum", "inst_executed"),
+    "instructions.thread": ("smsp__thread_inst_executed.sum", "thread_inst_executed"),
+    "launch.registers": ("launch__registers_per_thread",),
+    "occupancy.limit.registers": ("launch__occupancy_limit_registers",),
+    "occupancy.limit.shared": ("launch__occupancy_limit_shared_mem",),
+    "occupancy.limit.warps": ("launch__occupancy_limit_warps",),
+    "occupancy.limit.blocks": ("launch__occupancy_limit_blocks",),
+    "gpu.l2_bytes": ("device__attribute_l2_cache_size",),
+}
+_BUSY_PIPE_PCT = {"tensor": 1.0, "fp16": 10.0}  # compilers also use the fp16 pipe to move values
+
+# Where a unit has several metrics, the first that the report holds.
+_UNITS = {
+    "dram": ("gpu__dram_throughput", "dram__throughput"),
+    "l2": ("lts__throughput",),
+    "l1": ("l1tex__throughput",),
+    "issue": ("sm__issue_active", "smsp__issue_active", "sm__inst_issued"),
+    "fp32": ("sm__pipe_fma_cycles_active", "sm__inst_executed_pipe_fma"),
+    "fp64": ("sm__pipe_fp64_cycles_active", "sm__inst_executed_pipe_fp64"),
+    "fp16": (
+        "sm__pipe_fp16_cycles_active",
+        "sm__inst_executed_pipe_fp16",
+        "sm__inst_executed_pipe_fma_type_fp16",
+    ),
+    "alu": ("sm__pipe_alu_cycles_active", "sm__inst_executed_pipe_alu"),
+    "xu": ("sm__inst_executed_pipe_xu",),
+    "lsu": ("sm__inst_executed_pipe_lsu",),
+    "tensor": (
+        "sm__pipe_tensor_cycles_active_v2",  # Ada's
+        "sm__pipe_tensor_cycles_active",
+        "sm__pipe_tensor_op_hmma_cycles_active",
+        "sm__pipe_tensor_subpipe_hmma_cycles_active",
+        "sm__inst_executed_pipe_tensor_op_hmma",
+    ),
+    "atomic": ("lts__d_atomic_input_cycles_active",),
+}
+_BUSIEST_ATOMIC_SLICE = "lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed"
+
+_CYCLES_PER_ISSUE = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
+_SHARE_OF_WARPS = re.compile(r"smsp__warp_issue_stalled_(\w+)_per_warp_active\.pct")
+_SAMPLES = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
+_FEWEST_REASONS = 15  # every chip has more, so fewer are a selection whose sum means nothing
+
+_Found = Iterator[tuple[Metric, float | None]]
+
+_DIRECTIONS = {"load": "ld", "store": "st"}
 
 
 def kernel_profile(kernel: LaunchGroup, report: Report) -> Profile:
@@ -156,3 +227,172 @@ def hints(metrics: Metrics) -> list[str]:
             f"unknown. Add `--section SpeedOfLight_Hierarchical{chart}RooflineChart`."
         )
     return notes
+
+
+def launch_profile(launch: RawLaunch) -> LaunchProfile:
+    metrics = Metrics()
+    for name, value in _rates(launch.counters):
+        metrics.put(name, None if value is None else float(value), "measured")
+    for name, value in (*_counts(launch), *_accesses(launch)):
+        if value is not None and math.isfinite(value):
+            metrics.put(name, round(value), "measured")
+    counted = {name: value for name, value in metrics.values.items() if name.startswith("flops.")}
+    if counted and not uncounted_pipe(metrics):
+        metrics.put("compute.flops", sum(counted.values()), "measured")
+    lines = [line for line in launch.lines if line.line]
+    return LaunchProfile(name=launch.name, grid=launch.grid, block=launch.block, metrics=metrics, lines=lines)
+
+
+def uncounted_pipe(metrics: Metrics) -> str | None:
+    """A pipe that was at work, though the report has no count of its operations."""
+    for pipe, threshold in _BUSY_PIPE_PCT.items():
+        counted = any(name.startswith(f"flops.{pipe}") and value for name, value in metrics.values.items())
+        if (metrics.get(metric(f"unit.{pipe}_pct")) or 0) > threshold and not counted:
+            return pipe
+    return None
+
+
+def _rates(counters: RawMetrics) -> _Found:
+    yield "profile.time_us", _over(counters.get(DURATION) or None, 1e3)
+    for name, sources in _AS_THEY_ARE.items():
+        yield name, counters.first(*sources)
+    yield "dram.gbps", _over(roofline.dram_rate(counters), 1e9)
+    # The percentage is printed with two more digits than the rate.
+    issued = _over(counters.get("smsp__issue_active" + ACTIVE), 100)
+    yield "warp.issue_rate", issued or counters.get("smsp__issue_active.avg.per_cycle_active", issued)
+    yield from ((metric(f"unit.{unit}_pct"), share) for unit, share in _unit_shares(counters))
+    yield from ((metric(f"stall.{reason}"), share) for reason, share in _stall_shares(counters).items())
+    yield "gpu.clock_mhz", _over(roofline.sm_hertz(counters), 1e6)
+    yield "gpu.memory_clock_mhz", _over(counters.get("dram__cycles_elapsed.avg.per_second"), 1e6)
+
+
+def _counts(launch: RawLaunch) -> _Found:
+    counters = launch.counters
+    for name, sources in _COUNTS.items():
+        yield name, counters.first(*sources)
+    yield "launch.blocks", math.prod(launch.grid) if launch.grid else counters.get("launch__grid_size")
+    yield "launch.threads", math.prod(launch.block) if launch.block else counters.get("launch__block_size")
+    shared = ("launch__shared_mem_per_block_static", "launch__shared_mem_per_block_dynamic")
+    yield "launch.shared_bytes", counters.total(*shared)
+    yield "gpu.sms", roofline.sm_count(counters)
+    yield "dram.bytes", roofline.dram_bytes(counters)
+    yield "dram.read_bytes", roofline.dram_part(counters, "read")
+    yield "dram.write_bytes", roofline.dram_part(counters, "write")
+    yield "l2.bytes", roofline.l2_bytes(counters)
+    yield "l1.bytes", roofline.l1_bytes(counters)
+    for precision, count in roofline.flops(counters).items():
+        # A chip has a dozen tensor formats, and a kernel uses one.
+        if count or not precision.startswith("tensor"):
+            yield metric(f"flops.{precision}"), count
+
+
+def _over(value: float | None, divisor: float) -> float | None:
+    return None if value is None else value / divisor
+
+
+def _unit_shares(counters: RawMetrics) -> Iterator[tuple[str, float]]:
+    """In percent of the whole duration. ncu gives some over the cycles in which an SM had work."""
+    active, elapsed = counters.get("sm__cycles_active.avg"), counters.get("gpc__cycles_elapsed.max")
+    busy = min(active / elapsed, 1.0) if active and elapsed else 1.0
+    for unit, names in _UNITS.items():
+        over_elapsed = counters.first(*(name + ELAPSED for name in names))
+        over_active = counters.first(*(name + ACTIVE for name in names))
+        if unit == "atomic":
+            over_elapsed = counters.get(_BUSIEST_ATOMIC_SLICE, over_elapsed)
+        if over_elapsed is not None:
+            yield unit, over_elapsed
+        elif over_active is not None:
+            yield unit, over_active * busy
+
+
+def _stall_shares(counters: RawMetrics) -> dict[str, float]:
+    """In percent of the warps' cycles, by reason."""
+    cycles = _by_reason(counters, _CYCLES_PER_ISSUE)
+    total = counters.get("smsp__average_warp_latency_per_inst_issued.ratio")
+    if cycles and total:
+        return {reason: 100 * count / total for reason, count in cycles.items()}
+    return _shares(cycles) or _by_reason(counters, _SHARE_OF_WARPS) or _shares(_by_reason(counters, _SAMPLES))
+
+
+def _shares(counts: dict[str, float]) -> dict[str, float]:
+    total = sum(counts.values())
+    if len(counts) < _FEWEST_REASONS or total <= 0:
+        return {}
+    return {reason: 100 * count / total for reason, count in counts.items()}
+
+
+def _by_reason(counters: RawMetrics, pattern: re.Pattern[str]) -> dict[str, float]:
+    matches = ((pattern.fullmatch(name), value) for name, value in counters.items() if "stalled" in name)
+    return {
+        found[1].replace("no_instructions", "no_instruction"): value
+        for found, value in matches
+        if found and found[1].isascii() and len(found[1]) < 40
+    }
+
+
+def _accesses(launch: RawLaunch) -> _Found:
+    """Requests, sectors and wavefronts, each beside what a perfect access pattern would need."""
+    counters = launch.counters
+    for space in ("global", "local"):
+        for direction, op in _DIRECTIONS.items():
+            for kind in ("requests", "sectors"):
+                count = counters.get(f"l1tex__t_{kind}_pipe_lsu_mem_{space}_op_{op}.sum")
+                yield metric(f"{space}.{direction}.{kind}"), count
+    for direction in _DIRECTIONS:
+        yield metric(f"global.{direction}.sectors_ideal"), _ideal_sectors(launch, direction)
+    yield "global.sectors", counters.get(SECTORS)
+    yield "global.sectors_ideal", counters.get(SECTORS + "_ideal")
+    yield "l1.lines", counters.get("memory_l1_tag_requests_global")
+    atomics = (f"l1tex__t_requests_pipe_lsu_mem_global_op_{op}.sum" for op in ("atom", "red"))
+    yield "atomics.global.requests", counters.total(*atomics)
+    yield "atomics.shared.requests", counters.get("smsp__inst_executed_op_shared_atom.sum")
+    yield from _shared(counters)
+
+
+def uses_noisy_conflict_counter(counters: RawMetrics) -> bool:
+    return WAVEFRONTS not in counters and bool(_hardware(counters, "bank_conflicts_pipe_lsu"))
+
+
+def _ideal_sectors(launch: RawLaunch, direction: str) -> float | None:
+    """The source counters have one total for loads and stores, which only a .ncu-rep can split."""
+    counters, op = launch.counters, _DIRECTIONS[direction]
+    sectors = counters.get(f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum")
+    if not sectors:
+        return sectors
+    asked, ideal = (
+        sum(line.metrics.get(metric(f"global.{direction}.{name}")) or 0 for line in launch.lines)
+        for name in ("sectors", "sectors_ideal")
+    )
+    if asked:
+        return sectors * ideal / asked
+    if counters.total(SECTORS, SECTORS + "_ideal") is not None:
+        return sectors if counters[SECTORS] == counters[SECTORS + "_ideal"] else None
+    used = f"smsp__sass_average_data_bytes_per_sector_mem_global_op_{op}"
+    share = counters.get(f"{used}.pct", 0) / 100 or counters.get(f"{used}.ratio", 0) / SECTOR_BYTES
+    # A broadcast uses few of its sector's bytes, and still cannot do with less than one sector.
+    requests = counters.get(f"l1tex__t_requests_pipe_lsu_mem_global_op_{op}.sum", 0)
+    return min(max(sectors * share, requests), sectors) if share > 0 else None
+
+
+def _shared(counters: RawMetrics) -> _Found:
+    requests = counters.total(
+        "smsp__sass_inst_executed_op_shared_ld.sum", "smsp__sass_inst_executed_op_shared_st.sum"
+    )
+    if requests is None:
+        requests = counters.total("sass__inst_executed_shared_loads", "sass__inst_executed_shared_stores")
+    yield "shared.requests", requests and requests + counters.get("smsp__inst_executed_op_ldsm.sum", 0)
+    if WAVEFRONTS in counters:
+        yield "shared.wavefronts", counters[WAVEFRONTS]
+        yield "shared.wavefronts_ideal", counters.get(WAVEFRONTS + "_ideal")
+        return
+    wavefronts = _hardware(counters, "pipe_lsu_wavefronts")
+    conflicts = _hardware(counters, "bank_conflicts_pipe_lsu")
+    yield "shared.wavefronts", wavefronts
+    if wavefronts is not None and conflicts is not None and conflicts <= wavefronts:
+        yield "shared.wavefronts_ideal", wavefronts - conflicts
+
+
+def _hardware(counters: RawMetrics, event: str) -> float | None:
+    name = f"l1tex__data_{event}_mem_shared"
+    parts = [counters[key] for op in ("ld", "st") if (key := f"{name}_op_{op}.sum") in counters]
+    return sum(parts) if parts else counters.get(f"{name}.sum")

@@ -15,8 +15,7 @@ from pydantic import ValidationError
 from ado.hardware.architectures import L1_BYTES_PER_CYCLE, SECTOR_BYTES, architecture
 from ado.hardware.device import Device, Gpu, describe_gpu, recognise
 from ado.model.profile import Roofs
-from ado.ncu.labels import ELAPSED
-from ado.ncu.report import RawLaunch, RawMetrics
+from ado.ncu.report import ELAPSED, RawLaunch, RawMetrics
 
 _INSTRUCTIONS = "sass_thread_inst_executed_op_{}_pred_on.sum"
 # FLOPs in one thread's instruction. ncu takes each half-precision one to work on a pair.

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ado.timeline.intervals import Intervals
 from ado.timeline.model import (
     COMPUTE,
     COPIES,
@@ -17,6 +16,7 @@ from ado.timeline.model import (
     TRANSFERS,
     UNKNOWN,
     HostMemory,
+    Intervals,
     Kind,
     Operation,
     Operations,

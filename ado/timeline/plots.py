@@ -12,8 +12,7 @@ from ado.report.figure import GREY, PALETTE, new_figure, to_png
 from ado.system.text import shorten
 from ado.system.units import counted, duration, percent
 from ado.timeline.breakdown import Breakdown, GpuTime, Phases
-from ado.timeline.intervals import Intervals
-from ado.timeline.model import COMPUTE, PARETO_SHARE, Kind, Operations, of_kind
+from ado.timeline.model import COMPUTE, PARETO_SHARE, Intervals, Kind, Operations, of_kind
 
 _MOST_GPUS = 8
 _MOST_KERNELS = 15

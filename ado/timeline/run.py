@@ -24,12 +24,12 @@ from ado.system.units import (
 )
 from ado.timeline.breakdown import Breakdown, GpuTime, Phases, gain, split_phases
 from ado.timeline.diagnosis import diagnose_summary, diagnose_timeline
-from ado.timeline.intervals import Intervals
 from ado.timeline.model import (
     COPIES,
     COPY_NAMES,
     KERNELS,
     HostMemory,
+    Intervals,
     Kind,
     Operation,
     Operations,

@@ -9,8 +9,7 @@ import numpy as np
 
 from ado.system.errors import InputError, unknown
 from ado.system.units import format_time
-from ado.timeline.intervals import Intervals
-from ado.timeline.model import COMPUTE, MAX_TIME_NS, UNKNOWN, Timeline, of_kind
+from ado.timeline.model import COMPUTE, MAX_TIME_NS, UNKNOWN, Intervals, Timeline, of_kind
 
 _MOST_LAUNCHES = 0.2  # of all, that start-up may hold
 _FEW_LAUNCHES = 0.02

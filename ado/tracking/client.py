@@ -16,8 +16,7 @@ from urllib.parse import unquote, urlparse
 from ado.results.folder import Files, inside, write_files
 from ado.system.errors import AdoError, StoreError
 from ado.system.files import digest
-from ado.tracking import database
-from ado.tracking.location import StoreLocation, sqlite_location
+from ado.tracking.location import BESIDE_TAG, MOVED_TAG, StoreLocation, prepare_database, sqlite_location
 
 Run = Any  # mlflow.entities.Run
 
@@ -36,7 +35,7 @@ class Client:
         self.location = location
         with guard(self.location):
             if location.database:
-                database.prepare(location.database)
+                prepare_database(location.database)
             self.mlflow = MlflowClient(location.uri)
             self.experiment = self._experiment()
         self.experiment_id = str(self.experiment.experiment_id)
@@ -120,9 +119,7 @@ class Client:
     def experiments(self) -> list[str]:
         """Those whose artifacts lie beside the database."""
         with guard(self.location):
-            return [
-                found.name for found in self.mlflow.search_experiments() if database.BESIDE_TAG in found.tags
-            ]
+            return [found.name for found in self.mlflow.search_experiments() if BESIDE_TAG in found.tags]
 
     def save_view(self, name: str, view: str) -> None:
         with guard(self.location):
@@ -131,7 +128,7 @@ class Client:
     def former_locations(self) -> list[StoreLocation]:
         """Where this store lay before it was moved or copied."""
         here, tags = self.location, self.experiment.tags
-        folders = [_path(uri).parents[1] for name, uri in tags.items() if name.startswith(database.MOVED_TAG)]
+        folders = [_path(uri).parents[1] for name, uri in tags.items() if name.startswith(MOVED_TAG)]
         name = here.database.name if here.database else ""
         return [sqlite_location(folder / name, here.experiment) for folder in folders]
 
@@ -142,7 +139,7 @@ class Client:
         if (found := self.mlflow.get_experiment_by_name(name)) is None:
             relative = f"artifacts/{name if name.isidentifier() else digest(name)[:12]}"
             tags = {"mlflow.experimentKind": "custom_model_development"}
-            tags |= {database.BESIDE_TAG: relative} if self.location.database else {}
+            tags |= {BESIDE_TAG: relative} if self.location.database else {}
             # A server knows best where its artifacts go.
             direct = self.location.database or re.match(r"postgresql|mysql|mssql", self.location.uri)
             try:

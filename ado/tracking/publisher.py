@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ado.model.record import RUN_LINKS, Group, RunRecord
-from ado.results import outbox
-from ado.results.folder import Files, RunFolder
+from ado.results.folder import Files, Outbox, RunFolder, abandoned, discard, read_waiting
 from ado.system.errors import InputError, StoreError
 from ado.system.files import digest
 from ado.system.text import storable
@@ -52,7 +51,7 @@ class Publisher:
     def __init__(self, catches_up: bool = True) -> None:
         self.location = locate()
         self._catches_up = catches_up
-        self._outbox = outbox.Outbox(self.location.outboxes())
+        self._outbox = Outbox(self.location.outboxes())
         self._running: dict[str, Path | None] = {}
         self._queue: list[_Item | None] = []  # None only asks for an attempt
         self._changed = threading.Condition()
@@ -86,7 +85,7 @@ class Publisher:
         if item.path:
             item.folder.files = {name: item.path / name for name in item.folder.files}
             # A parent's first folder stays, so that it is published before its children.
-            outbox.discard(self._running.pop(record.uid, None) if isinstance(record, RunRecord) else None)
+            discard(self._running.pop(record.uid, None) if isinstance(record, RunRecord) else None)
         self._submit(item)
         self.wait(_BACKLOG)
 
@@ -197,8 +196,8 @@ class Publisher:
                 for item, is_done in _publish_all(self._store, self._waiting):
                     if is_done:
                         self._progress = time.monotonic()
-                        outbox.discard(item.path)
-                        outbox.discard(None if item.running else self._running.pop(item.original.uid, None))
+                        discard(item.path)
+                        discard(None if item.running else self._running.pop(item.original.uid, None))
                     else:
                         left.append(item)
                         self._error = item.error or self._error
@@ -212,8 +211,8 @@ class Publisher:
 def open_store(location: StoreLocation, keep: bool = False) -> Store:
     """With the runs that earlier commands left waiting. With `keep`, their folders stay where they are."""
     store = Store(location)
-    with outbox.abandoned(waiting_places(store, keep)) as paths:
-        items = (_Item(folder, path, folder.record) for path in paths for folder in outbox.read_waiting(path))
+    with abandoned(waiting_places(store, keep)) as paths:
+        items = (_Item(folder, path, folder.record) for path in paths for folder in read_waiting(path))
         left, done = [], set()
         for item, is_done in _publish_all(store, items):
             if not is_done:
@@ -223,7 +222,7 @@ def open_store(location: StoreLocation, keep: bool = False) -> Store:
                     log.info("logged run %s, which had been waiting for the store", item.original.run_id)
                 done.add(item.path)
         for path in done - {item.path for item in left}:
-            outbox.discard(path)
+            discard(path)
     for item in [item for item in left if item.error][:3]:
         log.warning("the run in %s still waits: %s", item.path, item.error)
     if len(left) > 1:
@@ -257,7 +256,7 @@ def waiting_places(store: Store, of_copies: bool = False) -> list[Path]:
 
 
 def list_waiting(places: Sequence[Path]) -> list[Path]:
-    with outbox.abandoned(places) as paths:
+    with abandoned(places) as paths:
         return paths
 
 

@@ -12,7 +12,7 @@ import pytest
 from support.cli import ado
 from support.toy import CODE, QUICK, artifact, full_disk, mlflow_runs, variant, write_toy
 
-from ado.tracking import database
+from ado.tracking.location import prepare_database
 
 
 def wait_until(condition):
@@ -103,7 +103,7 @@ def test_an_unreachable_server_loses_no_measurement(monkeypatch, tmp_path):
 
     real = mlflow.MlflowClient
     ado_store = f"sqlite:///{tmp_path}/server/mlflow.db"
-    database.prepare(tmp_path / "server" / "mlflow.db")
+    prepare_database(tmp_path / "server" / "mlflow.db")
     monkeypatch.setattr(mlflow, "MlflowClient", lambda _: real(ado_store))
     (winner,) = ado("history", "offline", "--json").runs
     assert winner["metrics"] == result.runs[1]["metrics"]

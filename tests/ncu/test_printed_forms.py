@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.ncu_reports import COPY, COPY_METRICS, as_console, as_csv, launch, long_rows, read, wide_rows
 
 from ado.importing.files import read_records
-from ado.ncu.labels import metric_name
+from ado.ncu.report import metric_name
 from ado.system.errors import InputError
 
 TWO = [launch(), launch("void scale<4>(float *)", grid=8)]

@@ -12,7 +12,7 @@ import pytest
 from support.ncu_reports import read, sample, write
 
 from ado.model.vocabulary import metric
-from ado.ncu.labels import metric_name
+from ado.ncu.report import metric_name
 from ado.system.errors import InputError
 
 TIMES_US = {

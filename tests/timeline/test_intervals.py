@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ado.timeline.intervals import Intervals
+from ado.timeline.model import Intervals
 
 pairs = st.lists(st.tuples(st.integers(-20, 20), st.integers(-20, 20)), max_size=8)
 
