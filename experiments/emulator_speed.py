@@ -136,8 +136,8 @@ def main() -> None:
         ptx = build(BuildRequest(source, "sm_80", entries=("sgemm", "add"))).ptx_path
         print("Tiled 512³ SGEMM, million thread instructions a second (target: 300 with counters)")
         print(f"  counters, caches and checks {sgemm_rate(ptx) / 1e6:7.0f}")
-        print(f"  without the shared checks   {sgemm_rate(ptx, check_shared=False) / 1e6:7.0f}")
-        print(f"  without counters either     {sgemm_rate(ptx, check_shared=False, count=False) / 1e6:7.0f}")
+        print(f"  without the shared checks   {sgemm_rate(ptx, check_races=False) / 1e6:7.0f}")
+        print(f"  without counters either     {sgemm_rate(ptx, check_races=False, count=False) / 1e6:7.0f}")
         ours, theirs = add_rate(ptx), simulator_rate()
         print(f"Vector add: {ours:,.0f} threads a second; numba's simulator {theirs:,.0f}")
         print(f"  {ours / theirs:,.0f}× (target: 3,000×)")

@@ -6,28 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from ado.emulator.errors import LaunchError, UnsupportedError
+from ado.emulator.errors import LaunchError
 from ado.emulator.launch.driver import run_launch
 from ado.emulator.memory import Memory
 from ado.emulator.options import CheckedLaunch, Options
 from ado.emulator.program.assemble import assemble
 from ado.emulator.program.context import Context
+from ado.emulator.program.storage import plain_name
 from ado.emulator.results import Dim3, Result
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
+_MAX_CLUSTER = 16
 _MAX_SHARED_BYTES = 227 * 1024  # An H100's. A device's own limit is for the caller to check.
 
 
 class Kernel:
-    def __init__(self, context: Context, memory: Memory) -> None:
+    def __init__(self, context: Context, memory: Memory, watches_indices: bool) -> None:
         self.name = context.kernel.name
         self.shared_bytes = context.shared.static_bytes
         self._context, self._memory = context, memory
-        if {"explicitcluster", "reqnctapercluster"} & context.kernel.directives.keys():
-            raise UnsupportedError(f"the emulator cannot run {self.name}, which uses thread block clusters")
-        self._program = assemble(context)
+        self.cluster = _dimensions(
+            "cluster", context.kernel.directives.get("reqnctapercluster", 1), _MAX_GRID
+        )
+        self._program = assemble(context, watches_indices)
+
+    @property
+    def variables(self) -> set[str]:
+        """The names of its shared variables and the module's, as the source spells them."""
+        names = [segment.name for segment in self._context.shared.segments(0)]
+        return set(map(plain_name, [*names, *self._context.unit.variables]))
 
     def launch(
         self,
@@ -45,10 +54,20 @@ class Kernel:
             total = f"{self.shared_bytes} static and {shared_bytes} dynamic bytes of shared memory"
             raise LaunchError(f"{self.name} asks for {total}; the limit is {_MAX_SHARED_BYTES}")
         blocks = None if options.blocks is None else np.array(options.blocks, np.int64)
-        if blocks is not None and ((blocks < 0) | (blocks >= math.prod(grid3))).any():
+        clusters = self._count_clusters(grid3)
+        if blocks is not None and ((blocks < 0) | (blocks >= clusters)).any():
             raise LaunchError(f"a block asked for is outside the grid of {math.prod(grid3)}")
-        request = CheckedLaunch(grid3, block3, self._pack(arguments), int(shared_bytes), blocks, options)
+        parameters = self._pack(arguments)
+        request = CheckedLaunch(grid3, block3, self.cluster, parameters, int(shared_bytes), blocks, options)
         return run_launch(self._program, self._memory, request)
+
+    def _count_clusters(self, grid: Dim3) -> int:
+        size = math.prod(self.cluster)
+        if size > _MAX_CLUSTER:
+            raise LaunchError(f"a cluster of {size} blocks is over the limit of {_MAX_CLUSTER}")
+        if any(blocks % step for blocks, step in zip(grid, self.cluster, strict=True)):
+            raise LaunchError(f"the grid {grid} of {self.name} is no multiple of its cluster {self.cluster}")
+        return math.prod(grid) // size
 
     def _check_block(self, block: Dim3) -> None:
         directives = self._context.kernel.directives

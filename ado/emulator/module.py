@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 
 
 class Module:
-    def __init__(self, ptx: str, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, ptx: str, memory: Memory, watches_indices: bool = False) -> None:
+        """`watches_indices` costs some speed, and fills in `Result.wraps`."""
+        self.memory, self._watches_indices = memory, watches_indices
         self._unit = parse_unit(ptx)
         self._variables = Variables(self._unit, memory)
         self._kernels: dict[str, Kernel] = {}
@@ -33,7 +34,7 @@ class Module:
             raise PtxError(f"the PTX has no kernel {name}; it has: {', '.join(self.entries) or 'none'}")
         if name not in self._kernels:
             context = Context(self._unit, self._unit.functions[name], self._variables)
-            self._kernels[name] = Kernel(context, self.memory)
+            self._kernels[name] = Kernel(context, self.memory, self._watches_indices)
         return self._kernels[name]
 
     def variable(self, name: str) -> int:

@@ -88,6 +88,17 @@ class Counters:
     shared_atomics: int = 0
     shared_atomic_conflicts: int = 0
 
+    # A multicast reads global memory once, and writes the shared memory of each block.
+    bulk_load_bytes: int = 0
+    bulk_store_bytes: int = 0
+    bulk_shared_bytes: int = 0
+    bulk_phases: int = 0
+    """How often an mbarrier began to receive copies: once for each stage that is filled."""
+    tile_bytes: int = 0
+    """What wgmma read from shared memory."""
+    remote_bytes: int = 0
+    """To and from the shared memory of other blocks."""
+
     barriers: int = 0
     """Block-level barrier instructions, per warp."""
     branches: int = 0
@@ -125,6 +136,13 @@ class FaultKind(StrEnum):
     RACE = "race"
     UNWRITTEN_SHARED = "unwritten_shared"
     DIVERGENT_BARRIER = "divergent_barrier"
+    OUTSIDE_MASK = "outside_mask"
+    DEADLOCK = "deadlock"
+    PROXY_FENCE = "proxy_fence"
+    BUSY_REGISTER = "busy_register"
+    EARLY_EXIT = "early_exit"
+    BAD_MBARRIER = "bad_mbarrier"
+    BAD_OPERAND = "bad_operand"
     ENDLESS_LOOP = "endless_loop"
     STACK_OVERFLOW = "stack_overflow"
     ASSERT = "assert"
@@ -163,6 +181,13 @@ class Result:
     """The most global atomic requests that went to any one address; they run one after another."""
     hottest_atomics: int
     """The same in lanes."""
+    pipeline_depth: int
+    """The most mbarriers of one block that held copies which no thread had yet waited for."""
+    effort: int
+    """What it took to emulate, in warp instructions: a wgmma or a bulk copy is as much work as many."""
+    warnings: tuple[str, ...]
+    wraps: dict[SourceLine, int]
+    """Where 32-bit arithmetic wrapped on its way into an address, with the value that it should have had."""
     output: str
     """What the kernel printed."""
 

@@ -70,7 +70,7 @@ def test_lines_and_pipes_add_up_to_the_totals():
 def test_wavefronts_of_one_load(element, index, wavefronts, ideal):
     code = f"""__global__ void k({element}* out) {{
         extern __shared__ {element} s[]; int t = threadIdx.x; out[t] = s[{index}]; }}"""
-    total = run(code, 1, 32, floats(128), shared=8192, check_shared=False).total
+    total = run(code, 1, 32, floats(128), shared=8192, check_races=False).total
     assert (total.shared_load_requests, total.shared_wavefronts, total.shared_wavefronts_ideal) == (
         1,
         wavefronts,

@@ -34,8 +34,8 @@ def test_bugs_are_found(name):
 
 def test_the_fast_mode_still_checks_and_shared_checks_can_be_turned_off():
     assert provoke("no_syncwarp", count=False).fault.kind == "race"
-    assert provoke("no_syncwarp", check_shared=False).complete
-    assert provoke("read_past_the_end", count=False, check_shared=False).fault.kind == "out_of_bounds"
+    assert provoke("no_syncwarp", check_races=False).complete
+    assert provoke("read_past_the_end", count=False, check_races=False).fault.kind == "out_of_bounds"
 
 
 def test_a_fault_gives_coordinates_in_three_dimensions():

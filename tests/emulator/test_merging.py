@@ -50,6 +50,6 @@ def test_requests_match_the_disassembly(tmp_path):
     listing = subprocess.check_output([tool, "-c", program.cubin_path], text=True)
     for name in PATTERNS:
         sass = listing.split(f"\n.text.{name}:")[1].split("//-----")[0]
-        total = launch(program.ptx, name, 1, 32, np.ones(32, np.float32), 1, check_shared=False).total
+        total = launch(program.ptx, name, 1, 32, np.ones(32, np.float32), 1, check_races=False).total
         expected = [len(re.findall(rf"\b{opcode}\b", sass)) for opcode in ("LDS", "STS")]
         assert [total.shared_load_requests, total.shared_store_requests] == expected, name

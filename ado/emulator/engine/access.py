@@ -42,7 +42,7 @@ def _gather_addresses(m: Machine, ins: Instruction, mask: int) -> None:
     if any_bits & (size - 1):
         for lane in range(WARP_SIZE):
             if has(mask, lane) and m.address[lane] & (size - 1):
-                fail(m, MISALIGNED, ins, lane, m.address[lane], 0)
+                fail(m, MISALIGNED, ins, lane, m.address[lane], size)
                 return
 
 
@@ -82,7 +82,7 @@ def _reach_each_space(m: Machine, ins: Instruction, mask: int) -> None:
 
 def resolve(m: Machine, ins: Instruction, mask: int) -> None:
     """Set `host`, which is safe to read in all lanes, or stop the launch. The address is the first source."""
-    m.shared_lanes = m.global_lanes = m.unwritten_lanes = 0
+    m.shared_lanes = m.global_lanes = m.watched_lanes = m.unwritten_lanes = 0
     _gather_addresses(m, ins, mask)
     if m.stop != RUNNING:
         return

@@ -1,13 +1,14 @@
-"""Runs the grid: one block at a time, and more of them only while those begun wait for one another."""
+"""Runs the grid: one cluster at a time, and more of them only while those begun wait for one another."""
 
 from ado.emulator.engine.clocks import LAST_TIME, tick
-from ado.emulator.engine.intrinsics import as_block, as_warp, fill_bytes, i64
-from ado.emulator.engine.lanes import register, set_lanes, warp_at
+from ado.emulator.engine.intrinsics import as_cluster, as_warp, fill_bytes, i64
+from ado.emulator.engine.lanes import block_at, register, set_lanes, warp_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     ALL_LANES,
     BARRIER_BYTES,
     BARRIER_COUNT,
+    BLOCK_BYTES,
     DEADLOCK,
     FAULTED,
     FINISHED,
@@ -20,6 +21,7 @@ from ado.emulator.engine.state import (
     WARP_BYTES,
     WARP_SIZE,
     Block,
+    Cluster,
     Instruction,
     Machine,
 )
@@ -29,60 +31,83 @@ _STALLED_ROUNDS = 16
 
 
 @jit
-def _forget_accesses(m: Machine, block: Block) -> None:
-    """Turn the clock back before it overflows."""
-    granules = m.shared_bytes >> m.granule_bits
-    fill_bytes(block.writes, 0, granules * 8)
-    fill_bytes(block.reads, 0, granules * 16)
-    block.time = 0
-    block.released[:] = 0
-    for index in range(m.warp_count):
-        warp = warp_at(block, index)
-        warp.known[:] = 0
+def _forget_accesses(m: Machine, cluster: Cluster) -> None:
+    """Turn the time back before it overflows."""
+    fill_bytes(cluster.writes, 0, m.granules * 8)
+    fill_bytes(cluster.reads, 0, m.granules * 16)
+    fill_bytes(cluster.clocks, 0, cluster.clock_bytes)
+    cluster.time = 0
+    for agent in range(m.cluster_warps):
+        warp = warp_at(cluster, agent)
         fill_bytes(warp.lane_known.ctypes.data, 0, WARP_SIZE * WARP_SIZE * 4)
-    fill_bytes(block.barriers, 0, BARRIER_COUNT * BARRIER_BYTES)
+        warp.stores_landed = 0
 
 
-@jit
-def _start(m: Machine, block: Block) -> None:
-    block.number = i64(m.block_list)[m.next_block] if m.block_list else m.next_block
-    block.sm = m.next_block % m.sm_count
-    m.next_block += 1
-    block.running, block.live_warps = 1, m.warp_count
-    if block.busy_barriers:
-        fill_bytes(block.barriers, 0, BARRIER_COUNT * BARRIER_BYTES)
-    block.busy_barriers = block.bypassed = block.idle_rounds = block.tainted = 0
-    if m.checking and block.time > LAST_TIME // 2:
-        _forget_accesses(m, block)
-    # What earlier blocks left in the shadow is now too old to count.
-    block.accessed = 1
-    block.started = block.synced = tick(m, block)
-    fill_bytes(block.shared, 0xFF, m.shared_bytes)  # NaN in every format.
+@inline
+def _split(number: int, width: int, height: int) -> tuple[int, int, int]:
+    row = number // width
+    return number - row * width, row % height, row // height
+
+
+@inline
+def _start_block(m: Machine, cluster: Cluster, block: Block) -> None:
+    block.number = cluster.number
+    if m.cluster_size > 1:
+        x, y, z = _split(cluster.number, m.grid_x // m.cluster_x, m.grid_y // m.cluster_y)
+        i, j, k = _split(block.rank, m.cluster_x, m.cluster_y)
+        block.number = (
+            x * m.cluster_x + i + m.grid_x * (y * m.cluster_y + j + m.grid_y * (z * m.cluster_z + k))
+        )
+    block.sm = (m.next_cluster * m.cluster_size + block.rank) % m.sm_count
+    block.live_warps = m.warp_count
+    for number in range(BARRIER_COUNT if block.busy_barriers else 0):
+        fill_bytes(block.barriers + number * BARRIER_BYTES, 0, BARRIER_BYTES - 8)  # All but its clock.
+    block.busy_barriers = block.bypassed = block.tainted = block.copies_unseen = block.free_registers = 0
     for index in range(m.warp_count):
         warp = warp_at(block, index)
         warp.live = (1 << min(WARP_SIZE, m.threads - index * WARP_SIZE)) - 1
-        warp.polls = warp.polled = warp.last_polled = warp.idle_polls = 0
+        warp.polls = warp.polled = warp.last_polled = warp.idle_polls = warp.refused = 0
+        warp.oldest_event = warp.pending_count = warp.cluster_arrived = 0
+        warp.register_count = m.register_count
+        warp.product_group = warp.products_done = warp.product_group + 1
         move_lanes(warp, m.entry, ALL_LANES)
         warp.arrived[:] = 0
         warp.bypassed[:] = 0
+        warp.recent_events[:] = 0
         if block.copies:
             warp.copies_begun[:] = 0
             warp.copies_done[:] = 0
 
 
 @jit
+def _start(m: Machine, cluster: Cluster) -> None:
+    cluster.number = i64(m.cluster_list)[m.next_cluster] if m.cluster_list else m.next_cluster
+    cluster.running, cluster.live_blocks = 1, m.cluster_size
+    cluster.idle_rounds = cluster.has_fenced = cluster.barrier_phases = 0
+    if m.checking and cluster.time > LAST_TIME // 2:
+        _forget_accesses(m, cluster)
+    elif m.releases:  # The horizons are not this cluster's.
+        fill_bytes(cluster.clocks, 0, cluster.clock_bytes)
+    # What earlier blocks left in the shadow is now too old to count.
+    cluster.accessed = m.checking
+    cluster.started = cluster.synced = tick(m)
+    fill_bytes(cluster.shared, 0xFF, m.shared_bytes * m.cluster_size)  # NaN in every format.
+    for rank in range(m.cluster_size):
+        _start_block(m, cluster, block_at(cluster, rank))
+    m.next_cluster += 1
+
+
+@jit
 def _enter(m: Machine, block: Block) -> None:
-    row = block.number // m.grid_x
-    values = (block.number % m.grid_x, row % m.grid_y, row // m.grid_y, block.sm)
-    for slot in range(len(values)):
+    x, y, z = _split(block.number, m.grid_x, m.grid_y)
+    place = _split(block.rank, m.cluster_x, m.cluster_y)
+    values = (x, y, z, block.sm, x // m.cluster_x, y // m.cluster_y, z // m.cluster_z, *place, block.rank)
+    for slot in range(m.block_slots):
         set_lanes(register(m, -(slot + 1) * SLOT_BYTES), values[slot], ALL_LANES)
 
 
 @inline
-def _run_round(m: Machine, block: Block) -> None:
-    """Give each warp a turn."""
-    executed, progress = m.executed, m.progress
-    m.spun = 0
+def _run_block(m: Machine, block: Block) -> None:
     for index in range(m.warp_count):
         m.warp = block.warps + index * WARP_BYTES
         warp = as_warp(m.warp)
@@ -92,39 +117,53 @@ def _run_round(m: Machine, block: Block) -> None:
                 warp.frozen, m.stop = 1, RUNNING
             if m.stop != RUNNING:
                 return
+
+
+@inline
+def _run_round(m: Machine, cluster: Cluster, entered: int) -> int:
+    """Give each warp a turn. Takes and returns the block whose numbers the constant pool holds."""
+    executed, progress = m.executed, m.progress
+    m.spun = 0
+    for rank in range(m.cluster_size):
+        m.block = cluster.blocks + rank * BLOCK_BYTES
+        block = block_at(cluster, rank)
+        if block.live_warps and entered != block.number:
+            entered = block.number
+            _enter(m, block)
+        _run_block(m, block)
+        if m.stop != RUNNING:
+            return entered
     if m.executed == executed:
         m.stop = FAULTED
         m.fault = DEADLOCK if m.fault == NO_FAULT else m.fault
-    block.idle_rounds = block.idle_rounds + m.spun if m.progress == progress else 0
+    cluster.idle_rounds = cluster.idle_rounds + m.spun if m.progress == progress else 0
+    return entered
 
 
 def run(m: Machine, _: Instruction, __: int) -> None:
     """Run until there is something for Python to do, which `stop` names."""
     entered, skipped = -1, 0
     while m.stop == RUNNING:
-        m.block = i64(m.contexts)[m.turn]
-        block = as_block(m.block)
-        if not block.running:
-            if m.next_block == m.block_count or (m.executed >= m.budget and m.stalled == 0):
+        m.cluster = i64(m.contexts)[m.turn]
+        cluster = as_cluster(m.cluster)
+        if not cluster.running:
+            if m.next_cluster == m.cluster_count or (m.executed >= m.budget and m.stalled == 0):
                 m.turn = (m.turn + 1) % m.context_count
                 skipped += 1
                 m.stop = FINISHED if skipped == m.context_count else RUNNING
                 continue
-            _start(m, block)
+            _start(m, cluster)
         skipped = 0
-        if entered != block.number:
-            entered = block.number
-            _enter(m, block)
-        _run_round(m, block)
-        if not block.live_warps:
-            block.running = m.stalled = 0
-            m.blocks_run += 1
+        entered = _run_round(m, cluster, entered)
         if m.stop != RUNNING:
             return
+        if not cluster.live_blocks:
+            cluster.running = m.stalled = 0
+            m.blocks_run += m.cluster_size
         if m.executed >= m.pause_at:
             m.stop = PAUSED if m.fault == NO_FAULT else FAULTED
-        elif m.spun and block.idle_rounds >= _STALLED_ROUNDS and m.fault == NO_FAULT:
+        elif m.spun and cluster.idle_rounds >= _STALLED_ROUNDS and m.fault == NO_FAULT:
             m.turn = (m.turn + 1) % m.context_count
             m.stalled += 1
-            if m.stalled > m.context_count and m.may_grow and m.next_block < m.block_count:
+            if m.stalled > m.context_count and m.may_grow and m.next_cluster < m.cluster_count:
                 m.stop = NEEDS_BLOCK

@@ -1,70 +1,120 @@
-"""Which accesses to shared memory happened before which: vector clocks, by warp and by lane.
+"""Which accesses in a cluster happened before which: vector clocks, by agent and by lane.
 
+An agent is a warp, or an mbarrier, which stands for the copies that complete on it. A clock has a time for
+each, and then its horizon: how many of the releases to the whole GPU it has seen.
 Where hardware orders more than the PTX memory model promises (shuffles, locks without fences), so do these.
 """
 
-from ado.emulator.engine.intrinsics import as_block, as_warp, i32, i64, warp_size
+from ado.emulator.engine.intrinsics import as_cluster, as_warp, i32, i64, warp_size
 from ado.emulator.engine.lanes import has
 from ado.emulator.engine.native import inline, jit
-from ado.emulator.engine.state import WARP_SIZE, Block, Lanes, Machine, Warp
+from ado.emulator.engine.state import (
+    BLOCK_SCOPE,
+    CLUSTER_SCOPE,
+    GPU_SCOPE,
+    WARP_SIZE,
+    Cluster,
+    Instruction,
+    Machine,
+    Warp,
+)
 
-# An access is remembered as time | pc | flags | thread.
-THREAD_MASK = 0x3FF
-STRONG = 1 << 10
-AGREED = 1 << 11  # Several threads wrote this same value, or it is the target of a compare-and-swap.
-TAINTED = 1 << 12  # It holds unwritten data; the pc is that of the first read.
-IN_FLIGHT = 1 << 13  # A cp.async will write it.
-PC_SHIFT = 14
+# An access is remembered as time | pc | flags | agent | lane.
+THREAD_MASK = 0xFFFF
+AGREED = 1 << 16  # Several threads wrote this same value, or it is the target of a compare-and-swap.
+TAINTED = 1 << 17  # It holds unwritten data; the pc is that of the first read.
+IN_FLIGHT = 1 << 18  # A cp.async will write it.
+PC_SHIFT = 19
 PC_MASK = (1 << 20) - 1
-TIME_SHIFT = 34
-LAST_TIME = (1 << 29) - 1
+TIME_SHIFT = 39
+LAST_TIME = (1 << 24) - 1
 
 
 @inline
-def tick(m: Machine, block: Block) -> int:
+def stamp(cluster: Cluster, agent: int, pc: int) -> int:
+    """An access made now, less its lane and flags."""
+    cluster.accessed = 1
+    return cluster.time << TIME_SHIFT | pc << PC_SHIFT | agent * WARP_SIZE
+
+
+@inline
+def agent_of(access: int) -> int:
+    return (access & THREAD_MASK) >> 5
+
+
+@inline
+def pc_of(access: int) -> int:
+    return (access >> PC_SHIFT) & PC_MASK
+
+
+@inline
+def tick(m: Machine) -> int:
     """A time later than every access so far."""
-    block.time += block.accessed
-    block.accessed = 0
-    if block.time == LAST_TIME:
+    cluster = as_cluster(m.cluster)
+    cluster.time += cluster.accessed
+    cluster.accessed = 0
+    if cluster.time == LAST_TIME:
         m.checking = 0
-    return block.time
+    return cluster.time
 
 
 @inline
-def happened_before(block: Block, warp: Warp, lane: int, access: int) -> bool:
-    time, thread = access >> TIME_SHIFT, access & THREAD_MASK
-    if time < block.synced or time < warp.known[thread >> 5]:
+def happened_before(cluster: Cluster, warp: Warp, lane: int, access: int) -> bool:
+    time, agent = access >> TIME_SHIFT, agent_of(access)
+    if time < cluster.synced or time < i64(warp.known)[agent]:
         return True
-    return thread >> 5 == warp.index and (thread & 31 == lane or time < warp.lane_known[lane, thread & 31])
-
-
-@inline
-def merge(target: Lanes, source: Lanes) -> None:
-    for index in range(warp_size()):
-        target[index] = max(target[index], source[index])
+    return agent == warp.agent and (access & 31 == lane or time < warp.lane_known[lane, access & 31])
 
 
 @jit
-def publish(m: Machine, warp: Warp, clock: Lanes) -> None:
-    merge(clock, i64(warp.known.ctypes.data))
-    clock[warp.index] = tick(m, as_block(m.block))
+def may_race(m: Machine, ins: Instruction, other: Instruction, agent: int) -> bool:
+    """May these two go unordered? `agent` made the other, or is -1 for one in another cluster."""
+    own = as_warp(m.warp).agent
+    if ins.volatile and other.volatile:
+        if agent == own:  # Right only while the warp stays converged, which nothing promises.
+            ins.warning = other.pc + 1
+        return agent == own
+    apart = BLOCK_SCOPE if agent // m.warp_count == own // m.warp_count else CLUSTER_SCOPE
+    return min(ins.strong, other.strong) >= (GPU_SCOPE if agent < 0 else apart)
+
+
+@inline
+def merge(m: Machine, target: int, source: int) -> None:
+    for index in range(m.clock_width):
+        i64(target)[index] = max(i64(target)[index], i64(source)[index])
+
+
+@jit
+def publish(m: Machine, warp: Warp, clock: int) -> None:
+    merge(m, clock, warp.known)
+    i64(clock)[warp.agent] = tick(m)
+
+
+@jit
+def pass_fence(m: Machine, clock: int) -> None:
+    """Add all that happened before this warp's next step to a clock of what has passed some fence."""
+    publish(m, as_warp(m.warp), clock)
+    for agent in range(m.cluster_warps):
+        i64(clock)[agent] = max(i64(clock)[agent], as_cluster(m.cluster).synced)
 
 
 @inline
 def release(m: Machine) -> None:
-    """Order what this warp has done before whatever follows any warp's next `acquire`."""
+    """Order what this warp has done before whatever follows the next `acquire` in its cluster."""
     if m.checking:
-        block = as_block(m.block)
-        publish(m, as_warp(m.warp), i64(block.released.ctypes.data))
-        block.releases += 1
+        cluster = as_cluster(m.cluster)
+        publish(m, as_warp(m.warp), cluster.released)
+        cluster.releases += 1
 
 
 @inline
 def acquire(m: Machine) -> None:
-    block, warp = as_block(m.block), as_warp(m.warp)
-    if warp.acquired != block.releases:
-        warp.acquired = block.releases
-        merge(i64(warp.known.ctypes.data), i64(block.released.ctypes.data))
+    cluster, warp = as_cluster(m.cluster), as_warp(m.warp)
+    if warp.acquired != cluster.releases:
+        warp.acquired = cluster.releases
+        merge(m, warp.known, cluster.released)
+    if m.global_lanes:
+        i64(warp.known)[m.clock_width - 1] = m.releases
 
 
 @jit
@@ -84,9 +134,8 @@ def _synchronize_some(warp: Warp, mask: int, time: int) -> None:
 @inline
 def synchronize_lanes(m: Machine, mask: int) -> None:
     if m.checking:
-        block, warp = as_block(m.block), as_warp(m.warp)
-        time = tick(m, block)
+        warp, time = as_warp(m.warp), tick(m)
         if mask == warp.live:
-            warp.known[warp.index] = time
-        elif time > max(block.synced, warp.known[warp.index]):
+            i64(warp.known)[warp.agent] = time
+        elif time > max(as_cluster(m.cluster).synced, i64(warp.known)[warp.agent]):
             _synchronize_some(warp, mask, time)

@@ -8,6 +8,7 @@ from ado.emulator.engine.intrinsics import (
     as_hot_address,
     as_warp,
     below,
+    commit,
     i8,
     i64,
     logical_shift,
@@ -95,20 +96,20 @@ def visit(m: Machine, counts: Any, line: int, sectors: int, access: int, through
 
 
 @inline
-def _buffer_at(m: Machine, address: int) -> Any:
+def buffer_at(m: Machine, address: int) -> Any:
     """Window 0 is never mapped, and stands for all that are not."""
     window = logical_shift(address, WINDOW_BITS)
     return as_buffer(m.buffers + (window if window < m.buffer_count else 0) * BUFFER_BYTES)
 
 
 @inline
-def _offset(address: int) -> int:
+def offset_in_buffer(address: int) -> int:
     return (address & _OFFSET_MASK) - WINDOW_MIDDLE
 
 
 @inline
 def bytes_left(m: Machine, address: int) -> int:
-    return _buffer_at(m, address).size - _offset(address)
+    return buffer_at(m, address).size - offset_in_buffer(address)
 
 
 @inline
@@ -126,12 +127,17 @@ def _add_sector(lines: Lanes, count: int, sector: int, ascending: bool) -> int:
 
 
 @inline
+def _sectors_between(line: int, first: int, last: int) -> int:
+    return (2 << min(last - 4 * line, 3)) - (1 << max(first - 4 * line, 0))
+
+
+@inline
 def _list_lines(m: Machine, size: int, mask: int, lines: Lanes) -> int:
     count, highest, previous = 0, -1, -1
     if m.contiguous or m.lowest == m.highest:
         first, last = m.lowest >> 5, (m.highest + size - 1) >> 5
         for line in range(first >> 2, (last >> 2) + 1):
-            lines[count] = line << 4 | (2 << min(last - 4 * line, 3)) - (1 << max(first - 4 * line, 0))
+            lines[count] = line << 4 | _sectors_between(line, first, last)
             count += 1
         return count
     for lane in range(WARP_SIZE):
@@ -144,8 +150,8 @@ def _list_lines(m: Machine, size: int, mask: int, lines: Lanes) -> int:
 
 @inline
 def _touch(m: Machine, line: int, sectors: int, access: int) -> None:
-    buffer = _buffer_at(m, line << 7)
-    state = i8(buffer.touched + (_offset(line << 7) >> 7))
+    buffer = buffer_at(m, line << 7)
+    state = i8(buffer.touched + (offset_in_buffer(line << 7) >> 7))
     old = state[0] & 0xFF
     new = old | (sectors if access == READ else sectors * 0x11 if access == UPDATE else sectors << 4)
     if new != old:
@@ -218,22 +224,43 @@ def _count_global(m: Machine, ins: Instruction, mask: int) -> None:
 
 @jit
 def reach_global(m: Machine, ins: Instruction, mask: int) -> None:
-    buffer, start = _buffer_at(m, m.lowest), _offset(m.lowest)
+    buffer, start = buffer_at(m, m.lowest), offset_in_buffer(m.lowest)
     span = m.highest - m.lowest
     if start >= 0 and below(span, buffer.size) and start + span + ins.size <= buffer.size:
         shift = buffer.host + start - m.lowest
         for lane in range(warp_size()):
             m.host[lane] = m.address[lane] + shift
+        m.watched_lanes = mask if buffer.writes else 0
     else:
+        m.watched_lanes = mask
         for lane in range(WARP_SIZE):
-            buffer, start = _buffer_at(m, m.address[lane]), _offset(m.address[lane])
+            buffer, start = buffer_at(m, m.address[lane]), offset_in_buffer(m.address[lane])
             if has(mask, lane) and not 0 <= start <= buffer.size - ins.size:
                 fail(m, OUT_OF_BOUNDS, ins, lane, m.address[lane], 0)
                 return
             m.host[lane] = buffer.host + start if has(mask, lane) else m.proxy
     m.global_lanes = mask
+    if m.watched_lanes:
+        commit(i64(m.watched.ctypes.data), i64(m.address.ctypes.data), mask)
     if m.highest >> WINDOW_BITS != PARAMETER_WINDOW:
         _count_global(m, ins, mask)
+
+
+@jit
+def reach_range(m: Machine, ins: Instruction, lane: int, address: int, size: int) -> int:
+    """Check and count a stretch of a bulk copy, which passes by L1. Returns where it is; 0 after a fault."""
+    buffer, start = buffer_at(m, address), offset_in_buffer(address)
+    if not 0 <= start <= buffer.size - size:
+        ins.size = size
+        fail(m, OUT_OF_BOUNDS, ins, lane, address, 0)
+        return 0
+    first, last = address >> 5, (address + size - 1) >> 5
+    for line in range(first >> 2, (last >> 2) + 1):
+        sectors = _sectors_between(line, first, last)
+        _touch(m, line, sectors, ins.access)
+        if m.counting and m.l2_sets:
+            visit(m, counts_of(m, ins), line, sectors, ins.access, False)
+    return buffer.host + start
 
 
 @jit

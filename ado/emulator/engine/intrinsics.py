@@ -12,6 +12,7 @@ from numba import float32, float64, int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ado.emulator import tensor_map
 from ado.emulator.engine import state
 from ado.emulator.engine.state import WARP_SIZE
 
@@ -78,6 +79,11 @@ as_copy = _pointer(numba.from_dtype(state.COPY))
 as_warp = _pointer(numba.from_dtype(state.WARP))
 as_barrier = _pointer(numba.from_dtype(state.BARRIER))
 as_block = _pointer(numba.from_dtype(state.BLOCK))
+as_cluster = _pointer(numba.from_dtype(state.CLUSTER))
+as_event = _pointer(numba.from_dtype(state.EVENT))
+as_pending = _pointer(numba.from_dtype(state.PENDING))
+as_mbarrier = _pointer(numba.from_dtype(state.MBARRIER))
+as_tensor_map = _pointer(numba.from_dtype(tensor_map.RECORD))
 
 _binary = _operation(int64, int64, int64)
 wrapping_add = _binary(lambda builder, a, b: builder.add(a, b))

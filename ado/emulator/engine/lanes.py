@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ado.emulator.engine.intrinsics import (
+    as_block,
     as_counts,
     as_instruction,
     as_warp,
@@ -21,16 +22,22 @@ from ado.emulator.engine.intrinsics import (
     warp_size,
     wrapping_sub,
 )
-from ado.emulator.engine.native import Handler, inline
+from ado.emulator.engine.native import Handler, inline, jit
 from ado.emulator.engine.state import (
+    BLOCK_BYTES,
     COUNTS_BYTES,
     FAULTED,
     INSTRUCTION_BYTES,
+    MAX_OPERANDS,
     NO_FAULT,
+    NOT_LANDED,
     RACE,
+    STILL_READ,
+    UNWRITTEN,
     WARP_BYTES,
     WARP_SIZE,
     Block,
+    Cluster,
     Instruction,
     Lanes,
     Machine,
@@ -49,13 +56,24 @@ def operand(m: Machine, ins: Instruction, index: int) -> Lanes:
 
 
 @inline
+def offset_of(ins: Instruction, index: int) -> int:
+    """Of an operand in a list of any length."""
+    return i32(ins.operands.ctypes.data if index < MAX_OPERANDS else ins.all_operands)[index] + 0
+
+
+@inline
 def instruction_at(m: Machine, pc: int) -> Instruction:
     return as_instruction(m.code + pc * INSTRUCTION_BYTES)
 
 
 @inline
-def warp_at(block: Block, index: int) -> Warp:
-    return as_warp(block.warps + index * WARP_BYTES)
+def block_at(cluster: Cluster, rank: int) -> Block:
+    return as_block(cluster.blocks + rank * BLOCK_BYTES)
+
+
+@inline
+def warp_at(owner: Block | Cluster, index: int) -> Warp:
+    return as_warp(owner.warps + index * WARP_BYTES)
 
 
 @inline
@@ -104,12 +122,14 @@ def poke(address: int, size: int, value: int) -> None:
         i8(address)[0] = value
 
 
-@inline
+@jit
 def fail(m: Machine, fault: int, ins: Instruction, lane: int, address: int, other: int) -> None:
     """Stop the launch. A race explains an earlier read of unwritten memory, so it takes that one's place."""
     m.stop = FAULTED
-    if m.fault == NO_FAULT or fault == RACE:
+    is_race = (fault == RACE) | (fault == NOT_LANDED) | (fault == STILL_READ)
+    if m.fault == NO_FAULT or (is_race and m.fault == UNWRITTEN):
         m.fault = fault
+        m.fault_block = as_block(m.block).number
         m.fault_pc = ins.pc
         m.fault_thread = as_warp(m.warp).index * WARP_SIZE + lane
         m.fault_address = address

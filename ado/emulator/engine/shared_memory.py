@@ -1,14 +1,31 @@
-"""Bounds and bank conflicts of shared accesses."""
+"""Bounds and bank conflicts of shared accesses, in this block and in others of its cluster."""
 
 from typing import Any
 
+from ado.emulator.engine.clocks import agent_of, stamp
 from ado.emulator.engine.global_memory import lanes_at
-from ado.emulator.engine.intrinsics import as_block, i64, lowest_bit, popcount, scratch, warp_size
-from ado.emulator.engine.lanes import counts_of, fail, has
+from ado.emulator.engine.intrinsics import (
+    as_block,
+    as_cluster,
+    as_warp,
+    i64,
+    lowest_bit,
+    popcount,
+    scratch,
+    warp_size,
+)
+from ado.emulator.engine.lanes import block_at, counts_of, fail, has
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
+    BAD_OPERAND,
+    BAD_RANK,
+    BLOCK_GONE,
+    BLOCK_NOT_STARTED,
+    MISALIGNED,
     OUT_OF_BOUNDS,
+    RANK_SHIFT,
     READ,
+    RUNNING,
     SEGMENT_BIAS,
     SEGMENT_BITS,
     UPDATE,
@@ -18,7 +35,7 @@ from ado.emulator.engine.state import (
 )
 from ado.emulator.memory import SHARED_WINDOW, WINDOW_BITS
 
-_SHARED_START = SHARED_WINDOW << WINDOW_BITS
+SHARED_START = SHARED_WINDOW << WINDOW_BITS
 _BANK_ROW_BYTES = 128
 
 
@@ -29,11 +46,69 @@ def _offset(address: int) -> int:
 
 @inline
 def _within_variable(m: Machine, first: int, last: int, size: int) -> bool:
-    segment = (first - _SHARED_START) >> SEGMENT_BITS
+    segment = (first - SHARED_START) >> SEGMENT_BITS
     if not 0 <= segment < m.segment_count:
         return False
-    start, end = i64(m.segments)[2 * segment], i64(m.segments)[2 * segment + 1]
+    start, end = i64(m.segments)[3 * segment], i64(m.segments)[3 * segment + 1]
     return start <= _offset(first) and _offset(first) + last - first + size <= end
+
+
+@jit
+def segment_at(m: Machine, offset: int) -> int:
+    """The variable that holds a byte of a block's memory, or 0."""
+    for segment in range(1, m.segment_count):
+        if i64(m.segments)[3 * segment] <= offset < i64(m.segments)[3 * segment + 1]:
+            return segment
+    return 0
+
+
+@inline
+def rank_of(m: Machine, address: int) -> int:
+    named = (address & 0xFFFFFFFF) >> RANK_SHIFT
+    return named - 1 if named else as_block(m.block).rank
+
+
+@inline
+def note_visit(m: Machine, rank: int, access: int) -> None:
+    """The block must not exit before it knows that this access is over."""
+    i64(block_at(as_cluster(m.cluster), rank).visits)[agent_of(access)] = access
+
+
+@jit
+def locate(m: Machine, ins: Instruction, lane: int, address: int, size: int, align: int, rank: int) -> int:
+    """Where in this process the bytes are that block `rank` has at a shared address; 0 after a fault."""
+    cluster, own = as_cluster(m.cluster), SHARED_START + (address & ((1 << RANK_SHIFT) - 1))
+    if rank >= m.cluster_size and m.cluster_size > 1:
+        fail(m, BAD_OPERAND, ins, lane, rank, BAD_RANK)
+    elif rank >= m.cluster_size or not _within_variable(m, own, own, size):
+        ins.size = size
+        fail(
+            m, OUT_OF_BOUNDS, ins, lane, own if m.cluster_size > 1 else SHARED_START + address % (1 << 32), 0
+        )
+    elif own & (align - 1):
+        ins.size = size
+        fail(m, MISALIGNED, ins, lane, own, align)
+    elif rank != as_block(m.block).rank and not cluster.barrier_phases:
+        fail(m, BLOCK_NOT_STARTED, ins, lane, own, rank)
+    elif not block_at(cluster, rank).live_warps:
+        fail(m, BLOCK_GONE, ins, lane, own, rank)
+    return block_at(cluster, rank).shared + _offset(own) if m.stop == RUNNING else 0
+
+
+@jit
+def _reach_lane_by_lane(m: Machine, ins: Instruction, mask: int) -> None:
+    block = as_block(m.block)
+    for lane in range(WARP_SIZE):
+        rank = rank_of(m, m.address[lane])
+        m.host[lane] = block.shared
+        if has(mask, lane) and m.stop == RUNNING:
+            m.host[lane] = locate(m, ins, lane, m.address[lane], ins.size, 1, rank)
+            if rank != block.rank and m.stop == RUNNING:
+                counts_of(m, ins).remote_bytes += ins.size
+                note_visit(m, rank, stamp(as_cluster(m.cluster), as_warp(m.warp).agent, ins.pc) + lane)
+    first = m.host[lowest_bit(mask)]
+    for lane in range(WARP_SIZE):
+        m.host[lane] = m.host[lane] if has(mask, lane) else first
 
 
 @jit
@@ -48,12 +123,12 @@ def _conflict_degree(m: Machine, mask: int, shift: int, unit_bits: int) -> int:
     for bank in range(warp_size()):
         depths[bank] = 0
     m.stamp += 1
-    stamp = m.stamp
+    mark = m.stamp
     while mask:
         unit = _offset(m.address[lowest_bit(mask)] + shift) >> unit_bits
         mask &= mask - 1
-        if seen[unit] != stamp:
-            seen[unit] = stamp
+        if seen[unit] != mark:
+            seen[unit] = mark
             depths[unit & last_bank] += 1
             degree = max(degree, depths[unit & last_bank])
     return degree
@@ -116,14 +191,14 @@ def _count(m: Machine, ins: Instruction, mask: int) -> None:
 
 @jit
 def reach_shared(m: Machine, ins: Instruction, mask: int) -> None:
-    if not _within_variable(m, m.lowest, m.highest, ins.size):
-        for lane in range(WARP_SIZE):
-            if has(mask, lane) and not _within_variable(m, m.address[lane], m.address[lane], ins.size):
-                fail(m, OUT_OF_BOUNDS, ins, lane, m.address[lane], 0)
-                return
-    base = as_block(m.block).shared
-    for lane in range(warp_size()):
-        m.host[lane] = base + _offset(m.address[lane])
+    if _within_variable(m, m.lowest, m.highest, ins.size):
+        base = as_block(m.block).shared
+        for lane in range(warp_size()):
+            m.host[lane] = base + _offset(m.address[lane])
+    else:
+        _reach_lane_by_lane(m, ins, mask)
+        if m.stop != RUNNING:
+            return
     m.shared_lanes = mask
     if m.counting and ins.counted_size:
         _count(m, ins, mask)

@@ -1,4 +1,4 @@
-"""Follows data read from unwritten shared memory, to report it only where it matters.
+"""Follows data read from unwritten shared memory or an absent lane, to report it only where it matters.
 
 Valid kernels read such data and drop it: padding, the tail of a tile, a load that the compiler hoisted.
 It is a bug once it reaches global memory, an address or a branch. Until a block reads some, this is off.
@@ -6,7 +6,7 @@ A register's taint is a mask of lanes, and above that the origin: the pc of the 
 """
 
 from ado.emulator.engine.intrinsics import as_block, as_warp, fill_bytes, i64, lowest_bit, true_lanes
-from ado.emulator.engine.lanes import fail, operand, warp_at
+from ado.emulator.engine.lanes import fail, offset_of, operand, warp_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     ALL_LANES,
@@ -34,13 +34,13 @@ def _taint_at(m: Machine, offset: int) -> int:
 
 @inline
 def taint_of(m: Machine, ins: Instruction, index: int) -> int:
-    return _taint_at(m, ins.operands[index] + 0)
+    return _taint_at(m, offset_of(ins, index))
 
 
 @jit
 def set_taint(m: Machine, ins: Instruction, index: int, mask: int, taint: int) -> None:
-    if ins.operands[index] >= 0:
-        taints, slot = i64(as_warp(m.warp).taints), ins.operands[index] // SLOT_BYTES
+    if offset_of(ins, index) >= 0:
+        taints, slot = i64(as_warp(m.warp).taints), offset_of(ins, index) // SLOT_BYTES
         origin = (taint if taint & mask else taints[slot]) & ~ALL_LANES
         taints[slot] = origin | (taints[slot] & ALL_LANES & ~mask) | (taint & mask)
 

@@ -8,7 +8,9 @@ from ado.emulator.instructions import (  # noqa: F401
     atomic,
     barrier,
     bits,
+    bulk_copy,
     calls,
+    cluster,
     compare,
     control,
     convert,
@@ -21,8 +23,10 @@ from ado.emulator.instructions import (  # noqa: F401
     mma,
     moves,
     warp,
+    wgmma,
     wmma,
 )
 from ado.emulator.instructions.calls import begin_kernel
+from ado.emulator.instructions.wgmma import guard_registers
 
-__all__ = ["begin_kernel"]
+__all__ = ["begin_kernel", "guard_registers"]

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from ado.emulator.engine.clocks import acquire
 from ado.emulator.engine.intrinsics import as_block, as_warp, call, lowest_bit, wrapping_add
 from ado.emulator.engine.lanes import has
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
+    BLOCK_SCOPE,
+    CLUSTER_SCOPE,
     CONSTANT,
     FRAME,
     GENERIC,
     GLOBAL,
+    GPU_SCOPE,
     LOCAL,
     RUNNING,
     SHARED,
@@ -27,12 +29,13 @@ _SPACES = {
     "const": CONSTANT,
     "shared": SHARED,
     "shared::cta": SHARED,
+    "shared::cluster": SHARED,
     "local": LOCAL,
     "param": FRAME,
     "param::func": FRAME,
     "param::entry": FRAME,
 }
-SCOPES = ("cta", "gpu", "sys")
+_SCOPES = {"cta": BLOCK_SCOPE, "cluster": CLUSTER_SCOPE, "gpu": GPU_SCOPE, "gl": GPU_SCOPE, "sys": GPU_SCOPE}
 ORDERS = ("relaxed", "acquire", "release", "acq_rel")
 _MIXER = 0x1E3779B97F4A7C15
 
@@ -45,9 +48,12 @@ def reach(m: Machine, ins: Instruction, mask: int) -> bool:
 
 
 @inline
-def watch_shared(m: Machine, ins: Instruction) -> None:
+def watch(m: Machine, ins: Instruction) -> None:
+    """Look for races with the access in hand."""
     if m.shared_lanes and m.checking:
         call(m.watch, m, ins, m.shared_lanes)
+    if m.watched_lanes and m.checking:
+        call(m.watch_global, m, ins, m.watched_lanes)
 
 
 @jit
@@ -61,7 +67,7 @@ def taint_result(m: Machine, ins: Instruction, index: int, start: int, size: int
 
 @jit
 def note_poll(m: Machine, values: Lanes, mask: int) -> None:
-    """A strong read may be part of a spin-wait, and may order what follows it."""
+    """A strong read may be part of a spin-wait."""
     warp = as_warp(m.warp)
     warp.polls += 1
     warp.polled_global |= m.global_lanes != 0
@@ -69,7 +75,6 @@ def note_poll(m: Machine, values: Lanes, mask: int) -> None:
         lane = lowest_bit(mask)
         mask &= mask - 1
         warp.polled = wrapping_add(warp.polled * _MIXER, m.host[lane] * _MIXER ^ values[lane])
-    acquire(m)
 
 
 @jit
@@ -84,6 +89,10 @@ def note_bypass(m: Machine, ins: Instruction, mask: int) -> None:
 
 def take_space(op: Op) -> int:
     return _SPACES.get(op.take(*_SPACES) or "", GENERIC)
+
+
+def take_scope(op: Op) -> int:
+    return _SCOPES[op.take(*_SCOPES) or "gpu"]
 
 
 def site_of(op: Op) -> int:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from ado.emulator.engine.clocks import AGREED, IN_FLIGHT, TIME_SHIFT, happened_before
+from ado.emulator.engine.clocks import AGREED, IN_FLIGHT, TIME_SHIFT, happened_before, stamp
 from ado.emulator.engine.global_memory import bytes_left
-from ado.emulator.engine.intrinsics import as_block, as_copy, as_warp, i8, i32, i64, lowest_bit
+from ado.emulator.engine.intrinsics import as_block, as_cluster, as_copy, as_warp, i8, i32, i64, lowest_bit
 from ado.emulator.engine.lanes import fail, has, operand
 from ado.emulator.engine.native import inline, jit
-from ado.emulator.engine.races import stamp
 from ado.emulator.engine.state import (
     ASYNC_WRITE,
     COPY_BYTES,
@@ -20,7 +19,7 @@ from ado.emulator.engine.state import (
     Instruction,
     Machine,
 )
-from ado.emulator.instructions.access import access_fields, reach, watch_shared
+from ado.emulator.instructions.access import access_fields, reach, watch
 from ado.emulator.instructions.compare import select
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import CONTROL_PIPE, LSU, Constant, Cost, Value
@@ -36,21 +35,21 @@ def _copy(m: Machine, lane: int, number: int) -> Any:
 
 @jit
 def _land_oldest(m: Machine, lane: int) -> None:
-    block, warp = as_block(m.block), as_warp(m.warp)
+    cluster, warp = as_cluster(m.cluster), as_warp(m.warp)
     copy = _copy(m, lane, warp.copies_done[lane])
     warp.copies_done[lane] += 1
     for word in range(copy.size >> 2):
         i32(copy.host)[word] = i32(copy.data.ctypes.data)[word]
     if m.checking:
-        writes, now = i64(block.writes), stamp(block, warp, copy.pc) + lane
-        start = (copy.host - block.shared) >> m.granule_bits
+        writes, now = i64(cluster.writes), stamp(cluster, warp.agent, copy.pc) + lane
+        start = (copy.host - cluster.shared) >> m.granule_bits
         for granule in range(start, start + (copy.size >> m.granule_bits)):
             write = writes[granule]
             # Threads that clamp their indices copy the same data to the same place.
-            landed = not write & IN_FLIGHT and write >> TIME_SHIFT >= block.started
+            landed = not write & IN_FLIGHT and write >> TIME_SHIFT >= cluster.started
             if not landed:
                 writes[granule] = now
-            elif not happened_before(block, warp, lane, write):
+            elif not happened_before(cluster, warp, lane, write):
                 writes[granule] = write | AGREED
 
 
@@ -73,8 +72,10 @@ def fetch(m: Machine, ins: Instruction, mask: int) -> None:
         whole |= (lengths[lane] & 0xFFFFFFFF >= size) << lane
     # A short read may end where its buffer does, so check its first byte here and its last below.
     ins.size = 1 if mask & reading & ~whole else size
-    if mask & reading and not reach(m, ins, mask & reading):
-        return
+    if mask & reading:
+        if not reach(m, ins, mask & reading):
+            return
+        watch(m, ins)
     while mask:
         lane = lowest_bit(mask)
         mask &= mask - 1
@@ -109,7 +110,7 @@ def begin_copy(m: Machine, ins: Instruction, mask: int) -> None:
         for word in range(ins.size >> 2):
             changed |= (i32(copy.host)[word] != i32(copy.data.ctypes.data)[word]) << lane
     m.changed_lanes = changed
-    watch_shared(m, ins)
+    watch(m, ins)
 
 
 def commit_group(m: Machine, ins: Instruction, mask: int) -> None:

@@ -1,9 +1,11 @@
 """atom, red and fences. One warp runs at a time, so memory is always in order."""
 
-from ado.emulator.engine.clocks import release
+from ado.emulator.engine.clocks import acquire, pass_fence, release
 from ado.emulator.engine.formats import flushed, narrow, widen
+from ado.emulator.engine.global_races import fence_for_gpu, release_to_gpu
 from ado.emulator.engine.intrinsics import (
     as_block,
+    as_cluster,
     as_f32,
     as_f64,
     below,
@@ -14,19 +16,19 @@ from ado.emulator.engine.intrinsics import (
 )
 from ado.emulator.engine.lanes import has, operand, peek, poke
 from ado.emulator.engine.native import inline, jit
-from ado.emulator.engine.state import NEAREST, RUNNING, UPDATE, Instruction, Machine
+from ado.emulator.engine.state import GPU_SCOPE, NEAREST, RUNNING, UPDATE, Instruction, Machine
 from ado.emulator.engine.taint import forbid, taint_of
 from ado.emulator.instructions.access import (
     ORDERS,
-    SCOPES,
     access_fields,
     note_bypass,
     note_poll,
     reach,
     site_of,
     taint_result,
+    take_scope,
     take_space,
-    watch_shared,
+    watch,
 )
 from ado.emulator.instructions.integer import rank
 from ado.emulator.program.decoding import Op, instruction
@@ -62,7 +64,7 @@ def _combine_halves(ins: Instruction, old: int, b: int) -> int:
 
 
 @inline
-def _combine(ins: Instruction, old: int, b: int, is_global: bool) -> int:
+def combine(ins: Instruction, old: int, b: int, is_global: bool) -> int:
     if ins.mode == EXCHANGE:
         return b
     if not ins.exponent:
@@ -99,7 +101,7 @@ def atomic(m: Machine, ins: Instruction, mask: int) -> None:
             if ins.mode == SWAP_IF_EQUAL:
                 new = old if (old ^ expected[lane]) & keep else values[lane]
             else:
-                new = _combine(ins, old, values[lane], has(m.global_lanes, lane))
+                new = combine(ins, old, values[lane], has(m.global_lanes, lane))
             poke(address, size, new)
             changed |= ((old ^ new) & keep != 0) << lane
             olds[lane] = old
@@ -107,7 +109,10 @@ def atomic(m: Machine, ins: Instruction, mask: int) -> None:
     m.changes += changed & m.global_lanes != 0
     if ins.results_used:
         note_poll(m, operand(m, ins, 0), mask)
-    watch_shared(m, ins)
+        acquire(m)
+    watch(m, ins)
+    if m.global_lanes:
+        release_to_gpu(m, ins)
     if m.unwritten_lanes:
         taint_result(m, ins, 0, 0, 1)
     if ins.releases:
@@ -118,6 +123,14 @@ def atomic(m: Machine, ins: Instruction, mask: int) -> None:
 
 def fence(m: Machine, ins: Instruction, mask: int) -> None:
     release(m)
+    if ins.publishes:
+        fence_for_gpu(m)
+
+
+def proxy_fence(m: Machine, ins: Instruction, mask: int) -> None:
+    """`flag` says that it covers shared memory."""
+    if m.checking and ins.flag:
+        pass_fence(m, as_cluster(m.cluster).proxied)
 
 
 @instruction("atom", "red")
@@ -125,7 +138,8 @@ def decode_atomic(op: Op) -> None:
     if op.type.name == "b128":
         raise op.refuse()
     space, mode, order = take_space(op), OPERATIONS[op.need(*OPERATIONS)], op.take(*ORDERS)
-    op.ignore("L2::", "noftz", "v2", "v4", "v8", *SCOPES)
+    op.ignore("L2::", "noftz", "v2", "v4", "v8")
+    scope = take_scope(op)
     first = 1 if op.name == "atom" else 0
     base, offset = op.address(op.operands[first])
     values = [op.source(item, op.type) for item in op.vector(first + 1)]
@@ -136,11 +150,20 @@ def decode_atomic(op: Op) -> None:
     # Locks are built of exch and cas. Before cas, min and max it is usual, and harmless, to peek.
     fields["releases"] = mode >= EXCHANGE or order in ("release", "acq_rel")
     fields["initializes"] = mode in (EXCHANGE, AND)  # Cooperative groups clear their barriers bit by bit.
-    fields["flag"] = mode in (SWAP_IF_EQUAL, MINIMUM, MAXIMUM)
-    op.emit(atomic, results, [base, *values], LSU, mode=mode, strong=True, site=site_of(op), **fields)
+    fields["publishes"] = order in ("release", "acq_rel") and scope == GPU_SCOPE
+    fields["peeks"] = mode in (SWAP_IF_EQUAL, MINIMUM, MAXIMUM)
+    op.emit(atomic, results, [base, *values], LSU, mode=mode, strong=scope, site=site_of(op), **fields)
 
 
 @instruction("membar", "fence")
 def decode_fence(op: Op) -> None:
-    op.ignore("sc", "gl", "proxy", "alias", "async", "global", "shared::cta", *ORDERS, *SCOPES)
-    op.emit(fence, [], [], CONTROL_PIPE, releases=True)
+    if op.has("proxy") or op.has("mbarrier_init"):
+        is_async = op.take("async", "async::generic") is not None
+        space = op.take("global", "shared::cta", "shared::cluster")
+        op.ignore("alias", "tensormap::generic", "sync_restrict", *ORDERS)
+        take_scope(op)
+        fields = {"flag": is_async and space != "global", "bulk": is_async and space in (None, "global")}
+        op.emit(proxy_fence, [], [], CONTROL_PIPE, releases=True, **fields)
+    else:
+        op.ignore("sc", "sync_restrict", *ORDERS)
+        op.emit(fence, [], [], CONTROL_PIPE, releases=True, publishes=take_scope(op) == GPU_SCOPE)

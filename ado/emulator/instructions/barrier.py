@@ -1,27 +1,32 @@
-"""Block-level barriers, and the exit of threads, which can complete one.
+"""Barriers of blocks and of clusters, and the exit of threads, which can complete one.
 
 A warp arrives when all its live lanes have. Without a thread count, a barrier waits for every live warp.
 """
 
 from typing import Any
 
-from ado.emulator.engine.clocks import merge, publish, tick
+from ado.emulator.engine.clocks import TIME_SHIFT, merge, publish, tick
 from ado.emulator.engine.intrinsics import (
     as_barrier,
     as_block,
+    as_cluster,
+    as_pending,
     as_warp,
+    copy_bytes,
     i64,
     lowest_bit,
     popcount,
     true_lanes,
 )
-from ado.emulator.engine.lanes import fail, has, instruction_at, operand, set_lanes, warp_at
+from ado.emulator.engine.lanes import block_at, fail, has, instruction_at, operand, set_lanes, warp_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     BARRIER_BYTES,
-    BARRIER_COUNT,
     CONTROL,
+    EARLY_EXIT,
+    NAMED_BARRIERS,
     NO_FAULT,
+    PENDING_BYTES,
     SKIPPED_BARRIER,
     SPLIT_BARRIER,
     WARP_SIZE,
@@ -32,9 +37,9 @@ from ado.emulator.engine.state import (
 )
 from ado.emulator.instructions.access import site_of
 from ado.emulator.program.decoding import Op, instruction
-from ado.emulator.program.steps import Constant, Cost
+from ado.emulator.program.steps import CONTROL_PIPE, Constant, Cost
 
-_ARRIVE, _WAIT = 0, 1
+_ARRIVE, _WAIT, _WAIT_FOR_WARPGROUP = range(3)
 _REDUCTIONS = _COUNT, _ALL, _ANY = range(3)
 _COST = Cost("control", "barriers", per_warp=1)
 
@@ -42,6 +47,12 @@ _COST = Cost("control", "barriers", per_warp=1)
 @inline
 def _barrier(block: Block, number: int) -> Any:
     return as_barrier(block.barriers + number * BARRIER_BYTES)
+
+
+@inline
+def _needs_clock(m: Machine, barrier: Any) -> bool:
+    """Otherwise one number says that all before it is ordered, which is quicker."""
+    return barrier.expected | m.by_clocks | m.releases != 0
 
 
 @jit
@@ -72,6 +83,8 @@ def _release(m: Machine, number: int, whole: bool) -> None:
     barrier = _barrier(block, number)
     if whole and block.bypassed:
         _check_bypasses(m, instruction_at(m, barrier.pc))
+    if whole and m.by_clocks:
+        merge(m, barrier.clock, block.departed)
     all_waited = True
     for index in range(m.warp_count):
         warp = warp_at(block, index)
@@ -79,12 +92,12 @@ def _release(m: Machine, number: int, whole: bool) -> None:
             warp.at_barrier &= ~warp.waiting[number]
             warp.waiting[number] = 0
             warp.barrier_votes, warp.barrier_voters = barrier.votes, barrier.voters
-            if barrier.expected:
-                merge(i64(warp.known.ctypes.data), i64(barrier.clock.ctypes.data))
+            if m.checking and _needs_clock(m, barrier):
+                merge(m, warp.known, barrier.clock)
         elif warp.live:
             all_waited = False
-    if all_waited and m.checking:
-        block.synced = tick(m, block)
+    if all_waited and m.checking and not m.by_clocks:
+        as_cluster(m.cluster).synced = tick(m)
     barrier.warps = barrier.votes = barrier.voters = 0
     block.busy_barriers &= ~(1 << number)
     for index in range(m.warp_count if barrier.expected else 0):
@@ -100,8 +113,8 @@ def _settle(m: Machine, warp: Warp, number: int) -> None:
     if warp.arrived[number] and not warp.live & ~warp.arrived[number]:
         warp.arrived[number] = 0
         barrier.warps |= 1 << warp.index
-        if barrier.expected and m.checking:
-            publish(m, warp, i64(barrier.clock.ctypes.data))
+        if m.checking and _needs_clock(m, barrier):
+            publish(m, warp, barrier.clock)
     whole = barrier.expected == 0 or barrier.expected == m.warp_count
     if barrier.warps and popcount(barrier.warps) >= (block.live_warps if whole else barrier.expected):
         _release(m, number, whole)
@@ -122,7 +135,9 @@ def _check_same_barrier(m: Machine, ins: Instruction, barrier: Any, thread: int)
 def arrive(m: Machine, ins: Instruction, mask: int) -> None:
     """The operands: the barrier's number, its thread count or 0, and a vote. `flag` is .aligned."""
     block, warp, lane = as_block(m.block), as_warp(m.warp), lowest_bit(mask)
-    number, thread = operand(m, ins, 0)[lane] & (BARRIER_COUNT - 1), warp.index * WARP_SIZE + lane
+    number, thread = operand(m, ins, 0)[lane] & (NAMED_BARRIERS - 1), warp.index * WARP_SIZE + lane
+    if ins.mode == _WAIT_FOR_WARPGROUP:
+        number = NAMED_BARRIERS + warp.index // 4
     barrier = _barrier(block, number)
     if has(block.busy_barriers, number) and barrier.pc != ins.pc and ins.barrier_bit and not barrier.expected:
         _check_same_barrier(m, ins, barrier, thread)
@@ -132,7 +147,7 @@ def arrive(m: Machine, ins: Instruction, mask: int) -> None:
     barrier.votes += popcount(true_lanes(operand(m, ins, 2)) & mask)
     barrier.voters += popcount(mask)
     warp.arrived[number] |= mask
-    if ins.mode == _WAIT:
+    if ins.mode != _ARRIVE:
         warp.waiting[number] |= mask
         warp.at_barrier |= mask
     _settle(m, warp, number)
@@ -144,12 +159,74 @@ def read_votes(m: Machine, ins: Instruction, mask: int) -> None:
     set_lanes(operand(m, ins, 0), votes if ins.mode == _COUNT else 1 if verdict else 0, mask)
 
 
+@jit
+def _settle_cluster(m: Machine) -> None:
+    cluster = as_cluster(m.cluster)
+    arrivals = 0
+    for agent in range(m.cluster_warps):
+        warp = warp_at(cluster, agent)
+        arrivals |= warp.cluster_arrived
+        if warp.live & ~warp.cluster_arrived:
+            return
+    if not arrivals:
+        return
+    for agent in range(m.cluster_warps):
+        warp = warp_at(cluster, agent)
+        warp.at_barrier &= ~warp.cluster_waiting
+        warp.cluster_arrived = warp.cluster_waiting = 0
+    for rank in range(m.cluster_size):
+        merge(m, cluster.arriving, block_at(cluster, rank).departed)
+    copy_bytes(cluster.arrived, cluster.arriving, 8 * m.clock_width)
+    cluster.barrier_phases += 1
+
+
+def arrive_in_cluster(m: Machine, ins: Instruction, mask: int) -> None:
+    warp = as_warp(m.warp)
+    warp.cluster_arrived |= mask
+    if m.checking:
+        publish(m, warp, as_cluster(m.cluster).arriving)
+    _settle_cluster(m)
+
+
+def wait_for_cluster(m: Machine, ins: Instruction, mask: int) -> None:
+    warp = as_warp(m.warp)
+    warp.cluster_waiting |= mask & warp.cluster_arrived
+    warp.at_barrier |= warp.cluster_waiting
+
+
+def learn_from_cluster(m: Machine, ins: Instruction, mask: int) -> None:
+    merge(m, as_warp(m.warp).known, as_cluster(m.cluster).arrived)
+
+
+@jit
+def _check_departure(m: Machine, ins: Instruction, lane: int) -> None:
+    """A block's shared memory goes with its last thread, so all use of it must be known to be over."""
+    block, started = as_block(m.block), as_cluster(m.cluster).started
+    for agent in range(m.clock_width - 1):
+        visit = i64(block.visits)[agent]
+        if visit >> TIME_SHIFT >= max(started, i64(block.departed)[agent]):
+            fail(m, EARLY_EXIT, ins, lane, -1, visit)
+    for index in range(m.warp_count):
+        warp = warp_at(block, index)
+        for place in range(warp.pending_count):
+            pc = as_pending(warp.pending + place * PENDING_BYTES).pc
+            if instruction_at(m, pc).bulk:
+                fail(m, EARLY_EXIT, ins, lane, pc, 0)
+
+
 def exit_threads(m: Machine, ins: Instruction, mask: int) -> None:
     block, warp = as_block(m.block), as_warp(m.warp)
     warp.live &= ~mask
     warp.at_collective = 0  # Those that waited for these lanes try again.
     block.live_warps -= warp.live == 0
+    as_cluster(m.cluster).live_blocks -= block.live_warps == 0
     m.progress += 1
+    if m.by_clocks and m.checking:
+        publish(m, warp, block.departed)
+        if not block.live_warps:
+            _check_departure(m, ins, lowest_bit(mask))
+    if m.by_clocks:
+        _settle_cluster(m)
     busy = block.busy_barriers
     while busy:
         _settle(m, warp, lowest_bit(busy))
@@ -170,3 +247,25 @@ def decode_barrier(op: Op) -> None:
     if kind == "red":
         reduction = ("popc", "and", "or").index(op.need("popc", "and", "or"))
         op.emit(read_votes, [op.result(op.operands[0])], [], mode=_REDUCTIONS[reduction])
+
+
+def emit_warpgroup_barrier(op: Op) -> None:
+    op.emit(
+        arrive,
+        [],
+        [Constant(0), Constant(4 * WARP_SIZE), Constant(0)],
+        None,
+        CONTROL,
+        mode=_WAIT_FOR_WARPGROUP,
+    )
+
+
+@instruction("barrier.cluster")
+def decode_cluster_barrier(op: Op) -> None:
+    """A relaxed arrival orders too, since fences are what usually come before one."""
+    op.ignore("release", "relaxed", "acquire", "aligned")
+    if op.need("arrive", "wait") == "arrive":
+        op.emit(arrive_in_cluster, [], [], CONTROL_PIPE, releases=True)
+    else:
+        op.emit(wait_for_cluster, [], [], _COST, CONTROL)
+        op.emit(learn_from_cluster, [], [])

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ado.emulator.engine.clocks import release
+from ado.emulator.engine.clocks import acquire, release
+from ado.emulator.engine.global_races import release_to_gpu
 from ado.emulator.engine.intrinsics import as_block, commit, i32, lowest_bit, scratch, warp_size
 from ado.emulator.engine.lanes import extend, has, operand, peek, poke
 from ado.emulator.engine.native import jit
@@ -11,9 +12,11 @@ from ado.emulator.engine.state import (
     ALL_LANES,
     CONSTANT,
     FRAME,
+    GPU_SCOPE,
     READ,
     RUNNING,
     WARP_SIZE,
+    WEAK,
     WRITE,
     Instruction,
     Machine,
@@ -21,15 +24,15 @@ from ado.emulator.engine.state import (
 from ado.emulator.engine.taint import forbid, taint_of
 from ado.emulator.instructions.access import (
     ORDERS,
-    SCOPES,
     access_fields,
     note_bypass,
     note_poll,
     reach,
     site_of,
     taint_result,
+    take_scope,
     take_space,
-    watch_shared,
+    watch,
 )
 from ado.emulator.instructions.moves import halves, move
 from ado.emulator.memory import PARAMETER_WINDOW, window_start
@@ -43,7 +46,7 @@ _LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
 def load(m: Machine, ins: Instruction, mask: int) -> None:
     if not reach(m, ins, mask):
         return
-    watch_shared(m, ins)
+    watch(m, ins)
     values, size, keep, sign = scratch(), ins.bits >> 3, ins.mask, ins.sign
     for index in range(ins.results):
         if m.lowest == m.highest:
@@ -65,6 +68,8 @@ def load(m: Machine, ins: Instruction, mask: int) -> None:
             taint_result(m, ins, index, index * size, size)
     if ins.strong:
         note_poll(m, operand(m, ins, 0), mask)
+        if not ins.volatile:
+            acquire(m)
 
 
 @jit
@@ -105,9 +110,11 @@ def store(m: Machine, ins: Instruction, mask: int) -> None:
             poke(address, size, values[lane])
     m.changed_lanes = changed
     m.changes += changed & m.global_lanes != 0
-    watch_shared(m, ins)
+    watch(m, ins)
     if ins.strong:
         release(m)
+        if m.global_lanes:
+            release_to_gpu(m, ins)
     if ins.follows:
         note_bypass(m, ins, mask)
 
@@ -147,16 +154,22 @@ def _element_type(op: Op, operands: int) -> Type:
     return kind if kind.name == "b128" else kind._replace(bits=kind.size * 8, elements=1)
 
 
-def _is_strong(op: Op) -> bool:
-    op.ignore("L1::", "L2::", "weak", "mmio", *SCOPES)
-    return op.take("volatile", *ORDERS) is not None
+def _take_order(op: Op) -> dict[str, int]:
+    op.ignore("L1::", "L2::", "weak", "mmio")
+    scope, order = take_scope(op), op.take("volatile", "cv", *ORDERS)
+    publishes = order == "release" and scope == GPU_SCOPE
+    return {
+        "strong": scope if order else WEAK,
+        "volatile": order in ("volatile", "cv"),
+        "publishes": publishes,
+    }
 
 
 @instruction("ld", "ldu")
 def decode_load(op: Op) -> None:
-    space, strong, kind = take_space(op), _is_strong(op), _element_type(op, len(op.vector(0)))
+    space, order, kind = take_space(op), _take_order(op), _element_type(op, len(op.vector(0)))
     op.take("nc")
-    policy = op.take("ca", "cg", "cs", "lu", "cv")
+    policy = op.take("ca", "cg", "cs", "lu")
     results = (
         halves(op, op.operands[0]) if kind.name == "b128" else [op.result(item) for item in op.vector(0)]
     )
@@ -171,24 +184,24 @@ def decode_load(op: Op) -> None:
         space = CONSTANT
     # A constant at a fixed address is an operand on a GPU, not an instruction.
     free = space == FRAME or (space == CONSTANT and isinstance(base, Constant))
-    extra = {"strong": strong or policy == "cv", "skips_l1": strong or policy in ("cg", "cv")}
-    emit_load(op, results, base, offset, space, kind, None if free else LSU, **extra)
+    extra = order | {"skips_l1": bool(order["strong"]) or policy == "cg"}
+    emit_load(op, results, base, offset, space, kind, None if free else LSU, site=site_of(op), **extra)
 
 
 @instruction("st")
 def decode_store(op: Op) -> None:
-    space, strong, kind = take_space(op), _is_strong(op), _element_type(op, len(op.vector(1)))
+    space, order, kind = take_space(op), _take_order(op), _element_type(op, len(op.vector(1)))
     op.take("wb", "cg", "cs", "wt")
     values = halves(op, op.operands[1]) if kind.name == "b128" else [op.source(v, kind) for v in op.vector(1)]
     base, offset = op.address(op.operands[0])
     cost = None if space == FRAME else LSU
-    emit_store(op, values, base, offset, space, kind, cost, strong=strong, site=site_of(op))
+    emit_store(op, values, base, offset, space, kind, cost, site=site_of(op), **order)
 
 
 @instruction("prefetch", "prefetchu", "applypriority", "discard")
 def decode_hint(op: Op) -> None:
     """These only advise the caches."""
-    op.ignore("global", "local", "L1", "L2")
+    op.ignore("global", "local", "const", "param", "tensormap", "L1", "L2")
     op.emit(move, [op.temporary()], [Constant(0)], LSU)
 
 

@@ -10,7 +10,7 @@ from ado.emulator.engine.lanes import has, operand
 from ado.emulator.engine.native import jit
 from ado.emulator.engine.state import ALL_LANES, BY_HANDLER, READ, WARP_SIZE, WRITE, Instruction, Machine
 from ado.emulator.engine.taint import set_taint, taint_of
-from ado.emulator.instructions.access import access_fields, reach, take_space, watch_shared
+from ado.emulator.instructions.access import access_fields, reach, take_space, watch
 from ado.emulator.instructions.warp import converge
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import LSU, Cost, Register, Value
@@ -30,7 +30,7 @@ def _taint_tile(m: Machine, ins: Instruction, tile: int) -> None:
 def load_tiles(m: Machine, ins: Instruction, mask: int) -> None:
     if not reach(m, ins, (1 << 8 * ins.results) - 1):
         return
-    watch_shared(m, ins)
+    watch(m, ins)
     values = scratch()
     for tile in range(ins.results):
         for lane in range(WARP_SIZE):
@@ -52,7 +52,7 @@ def store_tiles(m: Machine, ins: Instruction, mask: int) -> None:
             changed |= ((words[lane & 3] ^ values[lane]) & 0xFFFFFFFF != 0) << row
             words[lane & 3] = values[lane]
     m.changed_lanes = changed
-    watch_shared(m, ins)
+    watch(m, ins)
 
 
 def transpose_tile(m: Machine, ins: Instruction, mask: int) -> None:

@@ -25,7 +25,7 @@ from ado.emulator.engine.intrinsics import (
     truncate,
     warp_size,
 )
-from ado.emulator.engine.lanes import extend, has, operand
+from ado.emulator.engine.lanes import extend, has, offset_of, register
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     ALL_LANES,
@@ -49,7 +49,7 @@ _GROUP, _IN_GROUP = _LANE >> 2, _LANE & 3
 
 # The table holds m, n and k, then for each of A, B, C and D this header and each element's place by lane.
 _FIRST_OPERAND, _ELEMENTS, _BITS, _SIGN, _EXPONENT, _MANTISSA, _HEADER = range(7)
-_MULTIPLY, _EXCLUSIVE_OR = range(2)
+MULTIPLY, _EXCLUSIVE_OR = range(2)
 _COUNTERS = {"f16": "fp16", "f64": "fp64", "e4m3": "fp8", "e5m2": "fp8", "bf16": "bf16", "tf32": "tf32"}
 
 
@@ -110,19 +110,19 @@ class Shape(NamedTuple):
 
 
 @inline
-def _next_part(part: int) -> int:
+def next_part(part: int) -> int:
     return part + (_HEADER + i64(part)[_ELEMENTS] * WARP_SIZE) * 8
 
 
 @jit
-def _unpack(m: Machine, ins: Instruction, part: int, matrix: int) -> int:
+def unpack(m: Machine, ins: Instruction, part: int, matrix: int) -> int:
     """Fill a matrix from its registers. Unwritten data becomes NaN; returns its taint."""
     header, values, taint = i64(part), scratch(), 0
     bits, sign, exponent, mantissa = header[_BITS], header[_SIGN], header[_EXPONENT], header[_MANTISSA]
     padding = bits - 1 - exponent - mantissa  # tf32 fills the top of its word.
     for element in range(header[_ELEMENTS]):
         index = header[_FIRST_OPERAND] + element * min(bits, 32) // 32
-        source, shift = operand(m, ins, index), element * bits % 32
+        source, shift = register(m, offset_of(ins, index)), element * bits % 32
         if exponent:
             for lane in range(warp_size()):
                 values[lane] = f64_bits(widen(source[lane] >> (shift + padding), exponent, mantissa))
@@ -139,7 +139,7 @@ def _unpack(m: Machine, ins: Instruction, part: int, matrix: int) -> int:
 
 
 @jit
-def _pack(m: Machine, ins: Instruction, part: int, matrix: int, mask: int, taint: int) -> None:
+def pack(m: Machine, ins: Instruction, part: int, matrix: int, mask: int, taint: int) -> None:
     header, values, packed = i64(part), scratch(), scratch()
     bits, exponent, mantissa, saturate = header[_BITS], header[_EXPONENT], header[_MANTISSA], ins.saturate
     invalid = 0
@@ -159,13 +159,13 @@ def _pack(m: Machine, ins: Instruction, part: int, matrix: int, mask: int, taint
                 values[lane] = narrow(as_f64(values[lane]), exponent, mantissa, NEAREST, saturate)
         for lane in range(warp_size()):
             packed[lane] = packed[lane] | values[lane] << shift if shift else values[lane]
-        commit(operand(m, ins, index), packed, mask)
+        commit(register(m, offset_of(ins, index)), packed, mask)
         if as_block(m.block).tainted:
             set_taint(m, ins, index, mask, taint & ~ALL_LANES | invalid)
 
 
 @inline
-def _accumulate(a: int, b: int, c: int, shape: Lanes, mode: int) -> None:
+def accumulate(a: int, b: int, c: int, shape: Lanes, mode: int) -> None:
     """Eight columns at a time, in one vector of the host's."""
     n, k = shape[1], shape[2]
     for row in range(shape[0]):
@@ -182,13 +182,14 @@ def multiply_accumulate(m: Machine, ins: Instruction, mask: int) -> None:
     a = m.matrices
     b, c = a + 8 * MATRIX_ELEMENTS, a + 16 * MATRIX_ELEMENTS
     if ins.flag:  # The operands are diagonal blocks, with zeros between.
-        fill_bytes(a, 0, 24 * MATRIX_ELEMENTS)
+        for matrix in (a, b, c):
+            fill_bytes(matrix, 0, 8 * WARP_SIZE * WARP_SIZE)
     part, taint = ins.table + 3 * 8, 0
     for matrix in (a, b, c):
-        taint = combined(taint, _unpack(m, ins, part, matrix))
-        part = _next_part(part)
-    _accumulate(a, b, c, i64(ins.table), ins.mode)
-    _pack(m, ins, part, c, mask, taint)
+        taint = combined(taint, unpack(m, ins, part, matrix))
+        part = next_part(part)
+    accumulate(a, b, c, i64(ins.table), ins.mode)
+    pack(m, ins, part, c, mask, taint)
 
 
 def take_shape(op: Op) -> Shape:
@@ -196,9 +197,22 @@ def take_shape(op: Op) -> Shape:
         if match := re.fullmatch(r"m(\d+)n(\d+)k(\d+)", word):
             op.take(word)
             shape = Shape(*map(int, match.groups()))
-            if max(shape.m * shape.k, shape.k * shape.n, shape.m * shape.n) <= MATRIX_ELEMENTS:
+            if max(min(shape.m, 32), shape.n) * shape.k <= MATRIX_ELEMENTS:
                 return shape
     raise op.refuse()
+
+
+def table_part(layout: Layout, width: int, kind: Type, first: int, length: int) -> list[int]:
+    """For a matrix in the `length` operands from `first` on."""
+    rows, columns = layout
+    if length * per_register(kind) < len(rows):
+        raise ValueError("too few registers")
+    header = [first, len(rows), kind.bits, kind.fields()["sign"], kind.exponent, kind.mantissa]
+    return header + (rows * width + columns).ravel().tolist()
+
+
+def tensor_cost(kind: Type, flops: int) -> Cost:
+    return Cost("tensor", f"tensor_flops_{_COUNTERS.get(kind.name, f'int{kind.bits}')}", per_warp=flops)
 
 
 @cache
@@ -214,12 +228,8 @@ def _table(
         layouts = [layout_a(m, k, kinds[0]), layout_b(k, n, kinds[1]), layout_c(m, n), layout_c(m, n)]
     firsts = np.cumsum([lengths[3], *lengths[:2]]).tolist()
     table = list(shape)
-    for (rows, columns), kind, length, first in zip(layouts, kinds, lengths, [*firsts, 0], strict=True):
-        if length * per_register(kind) < len(rows):
-            raise ValueError("too few registers")
-        width = shape.k if len(table) == len(shape) else shape.n
-        table += [first, len(rows), kind.bits, kind.fields()["sign"], kind.exponent, kind.mantissa]
-        table += (rows * width + columns).ravel().tolist()
+    for layout, kind, length, first in zip(layouts, kinds, lengths, [*firsts, 0], strict=True):
+        table += table_part(layout, shape.k if len(table) == len(shape) else shape.n, kind, first, length)
     return np.array(table, np.int64)
 
 
@@ -228,11 +238,8 @@ def emit_mma(op: Op, shape: Shape, kinds: tuple[Type, ...], volta: tuple[bool, .
     op.ignore("sync", "aligned", "popc", "rn")
     results = [op.result(item) for item in op.vector(0)]
     parts = [[op.source(item, kinds[index]) for item in op.vector(index + 1)] for index in range(3)]
-    flops = 2 * math.prod(shape) * (4 if volta else 1)
-    cost = Cost(
-        "tensor", f"tensor_flops_{_COUNTERS.get(kinds[0].name, f'int{kinds[0].bits}')}", per_warp=flops
-    )
-    mode = _EXCLUSIVE_OR if op.take("xor", "and") == "xor" else _MULTIPLY
+    cost = tensor_cost(kinds[0], 2 * math.prod(shape) * (4 if volta else 1))
+    mode = _EXCLUSIVE_OR if op.take("xor", "and") == "xor" else MULTIPLY
     converge(op)
     sources = [source for part in parts for source in part]
     fields = {"mode": mode, "saturate": op.has("satfinite"), "flag": bool(volta), "taint": BY_HANDLER}

@@ -2,13 +2,15 @@
 
 from ado.emulator.engine.intrinsics import logical_shift
 from ado.emulator.engine.lanes import lanewise, operand, set_lanes
-from ado.emulator.engine.state import Instruction, Machine
+from ado.emulator.engine.state import RANK_SHIFT, Instruction, Machine
 from ado.emulator.memory import LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BITS
 from ado.emulator.program.decoding import Op, instruction
 from ado.emulator.program.steps import ALU, CLOCKS, Constant, Register, Value
 from ado.emulator.ptx.syntax import Operand
 
-_WINDOWS = {"shared": SHARED_WINDOW, "shared::cta": SHARED_WINDOW, "local": LOCAL_WINDOW}
+_WINDOWS = dict.fromkeys(("shared", "shared::cta", "shared::cluster"), SHARED_WINDOW) | {
+    "local": LOCAL_WINDOW
+}
 
 
 @lanewise
@@ -29,8 +31,8 @@ def upper_part(ins: Instruction, a: int) -> int:
 
 @lanewise
 def in_window(ins: Instruction, a: int) -> int:
-    """Is the address's window `mode`, or with `flag` at least that?"""
-    window = logical_shift(a, WINDOW_BITS)
+    """Is the address's window `mode`, or with `flag` at least that? The bits of `mask` must be clear."""
+    window = logical_shift(a, WINDOW_BITS) if a & ins.mask == 0 else 0
     return 1 if (window == ins.mode) | ((window > ins.mode) & (ins.flag != 0)) else 0
 
 
@@ -90,4 +92,6 @@ def decode_convert_address(op: Op) -> None:
 def decode_is_space(op: Op) -> None:
     space = op.need(*_WINDOWS, "global", "param")
     window = _WINDOWS.get(space, PARAMETER_WINDOW)
-    op.emit(in_window, [op.result(op.operands[0])], op.sources(), ALU, mode=window, flag=space == "global")
+    rank = (1 << 32) - (1 << RANK_SHIFT) if space in ("shared", "shared::cta") else 0
+    result = op.result(op.operands[0])
+    op.emit(in_window, [result], op.sources(), ALU, mode=window, flag=space == "global", mask=rank)

@@ -2,28 +2,40 @@
 
 from ado.emulator.engine.clocks import synchronize_lanes
 from ado.emulator.engine.intrinsics import as_block, commit, lowest_bit, scratch, true_lanes, warp_size
-from ado.emulator.engine.lanes import has, operand, set_lanes
-from ado.emulator.engine.native import jit
+from ado.emulator.engine.lanes import fail, has, operand, set_lanes
+from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     ALL_LANES,
     BY_HANDLER,
     COLLECTIVE,
+    OUTSIDE_MASK,
     WARP_SIZE,
     Instruction,
     Lanes,
     Machine,
 )
-from ado.emulator.engine.taint import set_taint, taint_of
+from ado.emulator.engine.taint import begin_tainting, set_taint, taint_of
 from ado.emulator.instructions.atomic import OPERATIONS, combine_integers
 from ado.emulator.program.decoding import Op, instruction
-from ado.emulator.program.steps import ALU, CONTROL_PIPE, LSU, Constant, Register
+from ado.emulator.program.steps import ALU, CONTROL_PIPE, LSU, Constant, Cost, Register
 
 _SHUFFLES = _UP, _DOWN, _BUTTERFLY, _INDEX = range(4)
 _VOTES = _ALL, _ANY, _UNIFORM, _BALLOT = range(4)
 
 
-def synchronize(m: Machine, ins: Instruction, mask: int) -> None:
+@inline
+def _meet(m: Machine, ins: Instruction, mask: int) -> None:
+    members, named = operand(m, ins, ins.operand_count - 1), 0
+    for lane in range(warp_size()):
+        named |= members[lane] & (1 << lane)
+    if mask & ~named:
+        lane = lowest_bit(mask & ~named)
+        fail(m, OUTSIDE_MASK, ins, lane, 0, members[lane] & ALL_LANES)
     synchronize_lanes(m, mask)
+
+
+def synchronize(m: Machine, ins: Instruction, mask: int) -> None:
+    _meet(m, ins, mask)
 
 
 def active_mask(m: Machine, ins: Instruction, mask: int) -> None:
@@ -31,11 +43,13 @@ def active_mask(m: Machine, ins: Instruction, mask: int) -> None:
 
 
 @jit
-def _shuffle_taint(m: Machine, ins: Instruction, origins: Lanes, mask: int) -> None:
+def _shuffle_taint(m: Machine, ins: Instruction, origins: Lanes, mask: int, absent: int) -> None:
+    begin_tainting(m)
     taint, lanes = taint_of(m, ins, 2), 0
     for lane in range(WARP_SIZE):
         lanes |= has(taint & mask, origins[lane]) << lane
-    set_taint(m, ins, 0, mask, taint & ~ALL_LANES | lanes)
+    origin = taint & ~ALL_LANES if lanes else ins.pc << WARP_SIZE
+    set_taint(m, ins, 0, mask, origin | lanes | absent)
     set_taint(m, ins, 1, mask, 0)
 
 
@@ -49,13 +63,16 @@ def shuffle(m: Machine, ins: Instruction, mask: int) -> None:
         origin = lane - amount if mode == _UP else lane + amount if mode == _DOWN else origin
         valid = origin >= bound if mode == _UP else origin <= bound
         origins[lane], in_range[lane] = origin if valid else lane, valid
+    members, absent = operand(m, ins, 5), 0
     for lane in range(WARP_SIZE):
-        values[lane] = a[origins[lane]] if has(mask, origins[lane]) else 0  # PTX leaves that undefined.
-    if as_block(m.block).tainted:
-        _shuffle_taint(m, ins, origins, mask)
+        is_there = has(mask & members[lane], origins[lane])
+        values[lane] = a[origins[lane]] if is_there else 0  # PTX leaves that undefined.
+        absent |= (not is_there) << lane
+    if as_block(m.block).tainted or (absent & mask and m.checking):
+        _shuffle_taint(m, ins, origins, mask, absent)
     commit(operand(m, ins, 0), values, mask)
     commit(operand(m, ins, 1), in_range, mask)
-    synchronize_lanes(m, mask)
+    _meet(m, ins, mask)
 
 
 def vote(m: Machine, ins: Instruction, mask: int) -> None:
@@ -66,7 +83,7 @@ def vote(m: Machine, ins: Instruction, mask: int) -> None:
         verdict = ayes != 0 if mode == _ANY else (ayes == voters) | ((mode == _UNIFORM) & (ayes == 0))
         values[lane] = ayes if mode == _BALLOT else 1 if verdict else 0
     commit(operand(m, ins, 0), values, mask)
-    synchronize_lanes(m, mask)
+    _meet(m, ins, mask)
 
 
 def match(m: Machine, ins: Instruction, mask: int) -> None:
@@ -81,7 +98,7 @@ def match(m: Machine, ins: Instruction, mask: int) -> None:
         values[lane] = 0 if ins.mode and not unanimous[lane] else same & voters
     commit(operand(m, ins, 0), values, mask)
     commit(operand(m, ins, 1), unanimous, mask)
-    synchronize_lanes(m, mask)
+    _meet(m, ins, mask)
 
 
 def reduce(m: Machine, ins: Instruction, mask: int) -> None:
@@ -94,7 +111,7 @@ def reduce(m: Machine, ins: Instruction, mask: int) -> None:
                 total = combine_integers(ins, total, a[lane])
         set_lanes(operand(m, ins, 0), total, group)
         left &= ~group
-    synchronize_lanes(m, mask)
+    _meet(m, ins, mask)
 
 
 def elect(m: Machine, ins: Instruction, mask: int) -> None:
@@ -102,11 +119,12 @@ def elect(m: Machine, ins: Instruction, mask: int) -> None:
     set_lanes(operand(m, ins, 0), leader, mask)
     set_lanes(operand(m, ins, 1), 0, mask)
     operand(m, ins, 1)[leader] = 1
+    _meet(m, ins, mask)
 
 
-def converge(op: Op) -> None:
+def converge(op: Op, cost: Cost | None = None) -> None:
     """For the .sync.aligned instructions, which take the whole warp."""
-    op.emit(synchronize, [], [Constant(ALL_LANES)], None, COLLECTIVE)
+    op.emit(synchronize, [], [Constant(ALL_LANES)], cost, COLLECTIVE)
 
 
 def _pair(op: Op) -> list[Register]:

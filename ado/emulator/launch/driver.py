@@ -6,15 +6,17 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ado.emulator.engine import state
-from ado.emulator.launch.device import DeviceState
-from ado.emulator.launch.faults import endless_loop, engine_fault
+from ado.emulator.launch.device import DeviceState, Resident
+from ado.emulator.launch.faults import doubts, engine_fault
+from ado.emulator.launch.hangs import deadlock, endless_loop, endless_wait
 from ado.emulator.launch.host import Host
 from ado.emulator.memory import SECTOR_BYTES, Memory
 from ado.emulator.options import CheckedLaunch
 from ado.emulator.program.assemble import Program
-from ado.emulator.results import Counters, Fault, Footprint, Result, SourceLine
+from ado.emulator.results import Counters, Fault, FaultKind, Footprint, Result, SourceLine
 
 _SLICE_STEPS = 2_000_000
+_WAITING = "every thread waits"
 # Blocks that wait for one another must be resident together. No GPU holds more than this.
 _MAX_RESIDENT_THREADS = 160 * 2048
 _MAX_RESIDENT_BYTES = 1 << 30
@@ -33,11 +35,18 @@ def _run(device: DeviceState, host: Host) -> Fault | None:
     watchdog, until = _Watchdog(device), min(_SLICE_STEPS, limit)
     while (stop := device.run(until)) != state.FINISHED:
         if stop == state.FAULTED:
-            return engine_fault(device)
+            return deadlock(device) if machine["fault"] == state.DEADLOCK else engine_fault(device)
         if stop == state.NEEDS_BLOCK:
             _admit_block(device)
         if stop == state.HOST_CALL and (fault := host.serve()):
-            return engine_fault(device) if machine["fault"] else fault
+            gave_up = fault.kind == FaultKind.TRAP and device.running_warp["refused"]
+            return (
+                engine_fault(device)
+                if machine["fault"]
+                else endless_wait(device, fault)
+                if gave_up
+                else fault
+            )
         if machine["executed"] < until:
             continue
         if machine["executed"] >= limit:
@@ -45,14 +54,18 @@ def _run(device: DeviceState, host: Host) -> Fault | None:
         if reason := watchdog.verdict():
             # In a sample of the grid, a block may wait for one that was left out.
             sampled = device.request.block_count < math.prod(device.request.grid)
-            return None if sampled and machine["stalled"] else endless_loop(device, reason)
+            if sampled and machine["stalled"]:
+                return None
+            return endless_wait(device) if reason == _WAITING else endless_loop(device, reason)
+        if machine["event_count"] > state.EVENT_COUNT * 3 // 4:
+            device.forget_events()
         until = min(int(machine["executed"]) + _SLICE_STEPS, limit)
     return None
 
 
 def _admit_block(device: DeviceState) -> None:
     count = len(device.residents) + 1
-    threads = count * max(device.request.threads, 64)
+    threads = count * device.request.cluster_size * max(device.request.threads, 64)
     if threads > _MAX_RESIDENT_THREADS or count * device.current.nbytes > _MAX_RESIDENT_BYTES:
         device.machine["may_grow"] = 0
     else:
@@ -63,17 +76,28 @@ class _Watchdog:
     def __init__(self, device: DeviceState) -> None:
         self._device = device
         self._progress: tuple[int, int] | None = None
-        self._since = 0
+        self._since = self._changes = 0
+        self._confirming = False
         self._states: set[tuple[int, ...]] = set()
 
     def verdict(self) -> str | None:
         """Why the launch will not end, if it seems that it will not."""
         machine = self._device.machine
-        progress = (int(machine["progress"]), int(machine["next_block"]))
+        changes, self._changes = self._changes, int(machine["changes"])
+        progress = (int(machine["progress"]), int(machine["next_cluster"]))
         if progress != self._progress:
             self._progress, self._since = progress, int(machine["executed"])
             self._states.clear()
+            self._confirming = False
             return None
+        if changes == self._changes and all(map(_only_waits, self._device.residents)):
+            if self._confirming:
+                return _WAITING
+            self._confirming = True
+            for resident in self._device.residents:  # A lane may have given up, and gone on to other work.
+                resident.warps["refused"] = 0
+            return None
+        self._confirming = False
         now = (int(machine["changes"]), *(resident.checksum() for resident in self._device.residents))
         if now in self._states:
             return "it repeats without changing anything"
@@ -82,6 +106,13 @@ class _Watchdog:
         if machine["executed"] - self._since > limit:
             return f"in {limit:,} warp instructions no thread has ended or touched new memory"
         return None
+
+
+def _only_waits(resident: Resident) -> bool:
+    """Is every lane at a barrier, or in a wait that has failed?"""
+    warps = resident.warps
+    busy = warps["live"] & ~(warps["at_barrier"] | warps["at_collective"] | warps["refused"])
+    return not busy.any()
 
 
 def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
@@ -99,20 +130,26 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
         line.update({f"warp_{cost.pipe}": executed, f"thread_{cost.pipe}": threads})
         if cost.counter:
             line[cost.counter] += cost.per_thread * threads + cost.per_warp * executed
+        line["tile_bytes"] += cost.tile_bytes * executed
         if any(counts):
             line.update(dict(zip(state.COUNTS.names or (), counts, strict=True)))
 
     machine = device.machine
+    total, (warnings, wraps) = Counters(**sum(lines.values(), Counter[str]())), doubts(device)
     return Result(
         fault=fault,
         blocks_run=int(machine["blocks_run"]),
         complete=fault is None and int(machine["blocks_run"]) == device.request.block_count,
-        total=Counters(**sum(lines.values(), Counter[str]())),
+        total=total,
         lines={line: Counters(**lines[line]) for line in sorted(lines)} if machine["counting"] else {},
         opcodes=dict(opcodes),
         footprints=_footprints(device),
         hottest_atomic_requests=int(machine["hottest_requests"]),
         hottest_atomics=int(machine["hottest_lanes"]),
+        pipeline_depth=int(machine["pipeline_depth"]),
+        effort=total.warp_instructions + int(machine["extra_effort"]),
+        warnings=warnings,
+        wraps=wraps,
         output=output,
     )
 

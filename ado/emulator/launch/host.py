@@ -9,7 +9,7 @@ import numpy as np
 
 from ado.emulator.engine import state
 from ado.emulator.launch.device import DeviceState
-from ado.emulator.launch.faults import fault_at
+from ado.emulator.launch.faults import fault_of
 from ado.emulator.memory import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
 from ado.emulator.program.assemble import PINNED
 from ado.emulator.program.steps import STACK_POINTER, HostCall
@@ -44,12 +44,12 @@ class Host:
         pc, resident = int(machine["call_pc"]), device.current
         call = device.program.steps[pc].host_call
         assert call is not None
-        warp = (int(machine["warp"]) - resident.warps.ctypes.data) // state.WARP_BYTES
+        warp = int(device.running_warp["agent"])
         for lane in (lane for lane in range(state.WARP_SIZE) if machine["call_lanes"] >> lane & 1):
             thread = warp * state.WARP_SIZE + lane
             start = resident.registers[warp, PINNED[STACK_POINTER], lane] - state.LOCAL_BIAS
             if failure := self._call(call, thread, resident.local[thread, start:]):
-                return fault_at(device, *failure, pc, thread)
+                return fault_of(device, *failure, pc, thread)
         if call.name in ("malloc", "free"):
             device.map_buffers()
         return None
@@ -86,7 +86,9 @@ class Host:
         if window == LOCAL_WINDOW:
             data, start = self._device.current.local[thread], offset - state.LOCAL_BIAS
         elif window == SHARED_WINDOW:
-            data, start = self._device.current.shared, offset % (1 << state.SEGMENT_BITS) - state.SEGMENT_BIAS
+            shared = self._device.current.shared
+            data = shared[thread * len(shared) // len(self._device.current.local)]
+            start = offset % (1 << state.SEGMENT_BITS) - state.SEGMENT_BIAS
         elif buffer := self._device.buffers.get(window):
             data, start = buffer.data, address - buffer.address
         else:

@@ -13,8 +13,9 @@ from ado.emulator.engine.native import address_of
 from ado.emulator.engine.state import FRAME, LOCAL, READ
 from ado.emulator.errors import UnsupportedError
 from ado.emulator.program.context import Context, Routine
+from ado.emulator.program.dataflow import mark_flag_reads, mark_peeks, watch_indices
 from ado.emulator.program.decoding import Op
-from ado.emulator.program.layout import BasicBlock, lay_out
+from ado.emulator.program.layout import BasicBlock, lay_out, loops
 from ado.emulator.program.merging import merge_shared_accesses
 from ado.emulator.program.steps import (
     STACK_POINTER,
@@ -44,21 +45,30 @@ class Program:
     """The slot of each in the constant pool, which grows downward."""
     slot_count: int
     stack_bytes: int
+    tag_count: int
+    long_operands: list[np.ndarray]
+    """The code has only their addresses."""
 
     @property
     def pool_slots(self) -> int:
         return max(_FIRST_CONSTANT, max(self.constants.values()) + 1)
 
 
-def assemble(context: Context) -> Program:
+def assemble(context: Context, watches_indices: bool) -> Program:
     # Decode everything before compiling anything, so that a refusal comes at once.
     listings = {name: _decode(context, routine) for name, routine in context.routines.items()}
     steps: list[Step] = []
     entries: dict[str, int] = {}
     placed: list[tuple[Step, dict[Register, int], dict[str, int]]] = []
     slot_count, barrier_bits = len(PINNED), (1 << bit for bit in range(63))
+    tags: dict[tuple[Value, bool], int] = {}
+    opcodes = {item.opcode for listing in listings.values() for item in listing if isinstance(item, Step)}
+    has_fence = any(opcode.startswith(("fence", "membar")) for opcode in opcodes)
     for name, listing in listings.items():
-        blocks = lay_out(listing)
+        guarded = instructions.guard_registers(listing, tags)
+        blocks = lay_out(watch_indices(guarded) if watches_indices else guarded)
+        mark_flag_reads(blocks, has_fence, is_called=name != context.kernel.name)
+        mark_peeks(blocks)
         mark_barriers(blocks, barrier_bits)
         merge_shared_accesses(blocks)
         _mark_used_results([step for block in blocks for step in block.steps])
@@ -74,10 +84,9 @@ def assemble(context: Context) -> Program:
 
     constants: dict[Value, int] = {Special(name): slot for slot, name in enumerate(state.BLOCK_SLOTS)}
     rows = [_encode(step, slots, labels, entries, constants) for step, slots, labels in placed]
-    code = _tabulate(rows)
-    return Program(
-        context, steps, code, entries[context.kernel.name], constants, slot_count, stack_bytes(context.frames)
-    )
+    code, long_operands = _tabulate(rows)
+    entry, stack = entries[context.kernel.name], stack_bytes(context.frames)
+    return Program(context, steps, code, entry, constants, slot_count, stack, len(tags), long_operands)
 
 
 def _decode(context: Context, routine: Routine) -> Listing:
@@ -133,7 +142,7 @@ def _encode(
     return fields, operands
 
 
-def _tabulate(rows: list[tuple[dict[str, int], list[int]]]) -> np.ndarray:
+def _tabulate(rows: list[tuple[dict[str, int], list[int]]]) -> tuple[np.ndarray, list[np.ndarray]]:
     code = np.zeros(len(rows), state.INSTRUCTION)
     columns: dict[str, dict[int, int]] = defaultdict(dict)
     for pc, (fields, _) in enumerate(rows):
@@ -142,9 +151,11 @@ def _tabulate(rows: list[tuple[dict[str, int], list[int]]]) -> np.ndarray:
                 columns[name][pc] = value % 2**64
     for name, column in columns.items():
         code[name].view(np.uint64)[list(column)] = np.array(list(column.values()), np.uint64)
-    code["operands"] = [operands + [0] * (state.MAX_OPERANDS - len(operands)) for _, operands in rows]
+    code["operands"] = [(operands + [0] * state.MAX_OPERANDS)[: state.MAX_OPERANDS] for _, operands in rows]
     code["pc"] = np.arange(len(rows))
-    return code
+    long = {pc: np.array(row, np.int32) for pc, (_, row) in enumerate(rows) if len(row) > state.MAX_OPERANDS}
+    code["all_operands"][list(long)] = [operands.ctypes.data for operands in long.values()]
+    return code, list(long.values())
 
 
 def assign_slots(blocks: list[BasicBlock], pinned: dict[Register, int], first: int) -> dict[Register, int]:
@@ -204,6 +215,7 @@ def mark_barriers(blocks: list[BasicBlock], bits: Iterator[int]) -> None:
     place = {block: index for index, block in enumerate(blocks)}
     # The barriers on some path, and on every path, to each block. Back edges are left out.
     some, every = dict.fromkeys(blocks, 0), dict.fromkeys(blocks[1:], -1)
+    around = {block: loop for loop in sorted(loops(blocks), key=len) for block in loop}  # The outermost.
     for block in blocks:
         possible, certain = some[block], every.get(block, 0)
         for step in block.steps:
@@ -217,12 +229,17 @@ def mark_barriers(blocks: list[BasicBlock], bits: Iterator[int]) -> None:
         for successor in block.successors:
             if place[successor] > place[block]:
                 some[successor] |= possible
-                every[successor] &= certain
+                # A thread that leaves a loop early goes around the later rounds of its barriers.
+                left = around.get(block, []) if around.get(block) is not around.get(successor) else []
+                repeated = sum(step.fields.get("barrier_bit", 0) for part in left for step in part.steps)
+                every[successor] &= certain & ~repeated
 
 
 def _is_own_store(step: Step) -> bool:
     """A store with no site may be two that the compiler merged, one of them before an early return."""
     fields = step.fields
     return (
-        fields.get("access", 0) > READ and fields["space"] not in (LOCAL, FRAME) and fields.get("site", 0) > 0
+        fields.get("access", 0) > READ
+        and fields.get("space") not in (LOCAL, FRAME)
+        and fields.get("site", 0) > 0
     )

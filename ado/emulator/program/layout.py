@@ -143,3 +143,14 @@ def _components(roots: list[BasicBlock], within: set[BasicBlock]) -> Iterator[li
                 component, stack[depth:] = stack[depth:], []
                 done.update(component)
                 yield component
+
+
+def loops(blocks: list[BasicBlock]) -> list[list[BasicBlock]]:
+    """Of blocks that are laid out."""
+    place = {block: index for index, block in enumerate(blocks)}
+    return [
+        blocks[place[successor] : place[block] + 1]
+        for block in blocks
+        for successor in block.successors
+        if place[successor] <= place[block]
+    ]

@@ -60,7 +60,7 @@ def _interrupts(step: Step, base: Value, access: int) -> bool:
         return True
     if step.opcode == "bar.warp.sync" or _BECOMES_A_CALL.fullmatch(step.opcode):
         return True
-    if step.fields.get("access", 0) == 0 or step.fields["space"] not in (SHARED, GENERIC):
+    if step.fields.get("access", 0) == 0 or step.fields.get("space") not in (SHARED, GENERIC):
         return False
     if access == step.fields["access"] == READ:
         return False

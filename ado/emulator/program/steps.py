@@ -10,8 +10,9 @@ from ado.emulator.engine.state import ALL_LANES, BLOCK_SLOTS, PLAIN, WARP_SIZE
 from ado.emulator.results import SourceLine
 
 _LAUNCH_NAMES = (
-    *(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz"),
+    *(f"%{name}.{axis}" for name in ("ntid", "nctaid", "nclusterid", "cluster_nctaid") for axis in "xyz"),
     *("%nsmid", "%dynamic_smem_size", "%total_smem_size", "%envreg1", "%envreg2"),
+    *("%cluster_nctarank", "%is_explicit_cluster"),
 )
 _LANE_VALUES = {
     "%laneid": lambda lane: lane,
@@ -72,6 +73,8 @@ class Cost(NamedTuple):
     counter: str | None = None
     per_thread: int = 0
     per_warp: int = 0
+    tile_bytes: int = 0
+    """What the tensor cores read from shared memory, for each warp."""
 
 
 ALU, SFU, LSU, CONTROL_PIPE = Cost("alu"), Cost("sfu"), Cost("lsu"), Cost("control")

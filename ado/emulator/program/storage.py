@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ado.emulator.engine.state import SEGMENT_BIAS, SEGMENT_BITS
+from ado.emulator.engine.state import RANK_SHIFT, SEGMENT_BIAS, SEGMENT_BITS
 from ado.emulator.errors import PtxError, UnsupportedError
 from ado.emulator.memory import Memory
 from ado.emulator.ptx.parser import NAME, parse_number, parse_operand
@@ -65,6 +65,8 @@ class SharedLayout:
         self._static = [Segment(variable.name, offsets[variable], variable.size) for variable in static]
         self._dynamic_name = dynamic[0].name if dynamic else "dynamic shared memory"
         self._dynamic_start = round_up(end, max([16, *(v.align for v in dynamic)]))
+        if len(static) + 1 >= 1 << (RANK_SHIFT - SEGMENT_BITS):
+            raise UnsupportedError(f"the emulator cannot run a kernel with {len(static)} shared variables")
         # Segment 0 stays empty, so that a null pointer points at nothing.
         self.addresses = {v: _address(number, offsets[v]) for number, v in enumerate(static, 1)}
         self.addresses |= dict.fromkeys(dynamic, _address(len(static) + 1, self._dynamic_start))
@@ -178,3 +180,13 @@ class Variables:
             if symbol.base in self._unit.variables:
                 return self.address(self._unit.variables[symbol.base]) + symbol.offset
         raise PtxError(f"cannot read the initializer `{text}`")
+
+
+def plain_name(name: str) -> str:
+    """A variable in a function or a namespace is mangled, and ends in a length and its own name."""
+    for match in reversed(list(re.finditer(r"(?=(\d+))", name)) if name.startswith("_Z") else []):
+        length, end = int(match[1]), match.start() + len(match[1])
+        own, rest = name[end : end + length], name[end + length :]
+        if len(own) == length and own.isidentifier() and re.fullmatch(r"E?[_\d$]*", rest):
+            return own
+    return name

@@ -260,6 +260,8 @@ def parse_operand(text: str) -> Operand:
         items = parse_operands(text[1:-1])
         # Inline assembly writes a negative number as (-1).
         return items[0] if text[0] == "(" and len(items) == 1 and isinstance(items[0], int) else items
+    if text[0] == "[" and "," in text:  # A tensor map, and coordinates.
+        return parse_operands(text[1:-1])
     if "|" in text:
         return tuple(parse_operand(part.strip()) for part in text.split("|"))
     if text[0] == "!":

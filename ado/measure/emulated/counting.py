@@ -132,7 +132,7 @@ def forecast(session: LoadedJob) -> list[float]:
     costs = []
     for index, step in enumerate(session.steps):
         result = session.run(
-            index, Options(count=False, check_shared=False, budget=budget, hard_budget=4 * budget)
+            index, Options(count=False, check_races=False, budget=budget, hard_budget=4 * budget)
         )
         blocks = math.prod(step.launch.grid)
         costs.append(result.total.warp_instructions / max(1, result.blocks_run) * blocks)
@@ -144,7 +144,7 @@ def forecast(session: LoadedJob) -> list[float]:
 
 def _by_progress(session: LoadedJob, budget: int) -> float:
     """Where not even one block ends in time: how much of the problem's bytes or FLOPs is done by then."""
-    job, result = session.job, session.run(0, Options(check_shared=False, hard_budget=budget))
+    job, result = session.job, session.run(0, Options(check_races=False, hard_budget=budget))
     total = result.total
     flops = total.flops_fp16 + total.flops_fp32 + total.flops_fp64 + sum(tensor_flops(total).values())
     progress = max(
@@ -206,7 +206,7 @@ def _run_sample(
     if len(ranges) == 1:
         return results, None
     together = session.run(
-        index, Options(check_shared=False, blocks=[block for run in ranges for block in run])
+        index, Options(check_races=False, blocks=[block for run in ranges for block in run])
     )
     # A fault here may come from running the blocks a second time.
     return results[: len(ranges)], together if together.complete else None

@@ -90,7 +90,7 @@ class Function:
                 lost_ns = int.from_bytes(raw[1], "little") * _machine.state().get("others_share", 0)
                 _machine.bytes_at(int.from_bytes(raw[0], "little"), 8).view(np.uint64)[0] = lost_ns
             elif self.name not in ("ado_mark", _machine.state().get("inert")):
-                options = emulator.Options(count=False, check_shared=False)
+                options = emulator.Options(count=False, check_races=False)
                 if self._kernel.launch(grid, block, raw, shared_mem, options).fault:
                     _machine.fault = runtime.CUDARuntimeError(700)
             return _machine.kernel_us(grid, block)

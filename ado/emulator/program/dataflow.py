@@ -1,0 +1,139 @@
+"""What a kernel does with the values that it reads, as far as the checks need to know before it runs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from ado.emulator.engine.intrinsics import warp_size
+from ado.emulator.engine.lanes import extend, lanewise, operand
+from ado.emulator.engine.state import FRAME, GENERIC, GLOBAL, READ, Instruction, Machine
+from ado.emulator.program.layout import BasicBlock, loops
+from ado.emulator.program.steps import Listing, Register, Step, Value
+
+# With clean inputs, these leave the whole result in a 32-bit register's 64 bits.
+_EXACT = re.compile(r"(add|sub|neg|mul\.lo|mad\.lo|shl|or|selp|mov)\.[bsu]32")
+# These go by the 32 bits alone, and a wrap before them is lost in their result. One before a mask is meant.
+_READS_NARROW = re.compile(r"(mul\.wide|mad\.wide|mul\.hi|div|shr|min|max|cvt\.[su]64)\.[su]32")
+_WIDE = re.compile(r"(add|sub|mul\.lo|mad\.lo|shl|shr|div|or|selp|mov|cvta[\w.]*)\.[bsu]64")
+
+Definitions = dict[Value, list[Step]]
+
+
+def _definitions(steps: Iterable[Step]) -> Definitions:
+    definitions: Definitions = defaultdict(list)
+    for step in steps:
+        for result in step.results:
+            definitions[result].append(step)
+    return definitions
+
+
+def _feeding(
+    values: Iterable[Value | None], definitions: Definitions, through: Callable[[Step], object]
+) -> set[Step]:
+    """The steps that `values` come from, looking past those that `through` accepts."""
+    found: set[Step] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        for step in set(definitions.get(value, ()) if value else ()) - found:
+            found.add(step)
+            pending += step.sources if through(step) else ()
+    return found
+
+
+def mark_flag_reads(blocks: list[BasicBlock], has_fence: bool, is_called: bool) -> None:
+    """A volatile read is of a flag if a loop waits on it, or if it decides a branch in code with fences.
+
+    Such a read is like an atomic. Any other is of data, which volatile does nothing to order.
+    """
+    steps = [step for block in blocks for step in block.steps]
+    reads = [step for step in steps if step.fields.get("volatile") and step.fields["access"] == READ]
+    if not reads:
+        return
+    deciding: list[Value | None] = [step.guard for step in steps if has_fence]
+    deciding += [
+        value for step in steps if step.fields.get("space") == FRAME for value in step.sources
+    ]  # returned
+    for loop in loops(blocks):
+        inside = [step for block in loop for step in block.steps]
+        if any(step.fields.get("access", 0) > READ for step in inside):
+            inside = [block.steps[-1] for block in loop if not set(block.successors) <= set(loop)]
+        deciding += [step.guard for step in inside]
+    feeding = _feeding(deciding, _definitions(steps), lambda step: not step.fields.get("access"))
+    looped = {step for loop in loops(blocks) for block in loop for step in block.steps}
+    polls = [step for step in reads if step in feeding and (has_fence or is_called or step in looped)]
+    # Compilers peel a loop's first read, and people write it twice.
+    marks = {mark for step in polls for mark in _marks(step)}
+    for step in reads:
+        step.fields["volatile"] = marks.isdisjoint(_marks(step))
+
+
+def _marks(read: Step) -> list[object]:
+    site = read.fields["site"]
+    return [(read.sources[0], read.fields["offset"]), read.results[0], *[site] * (site > 0)]
+
+
+def mark_peeks(blocks: list[BasicBlock]) -> None:
+    """Before a compare-and-swap, min or max it is usual, and harmless, to look at the value. Not after."""
+    wanted = [block for block in blocks if any(step.fields.get("peeks") for step in block.steps)]
+    if not wanted:
+        return
+    around = max((loop for loop in loops(blocks) if wanted[-1] in loop), key=len, default=[])
+    last = around[-1].steps[-1] if around else [s for s in wanted[-1].steps if s.fields.get("peeks")][-1]
+    steps = [step for block in blocks for step in block.steps]
+    for step in steps[: steps.index(last)]:
+        if step.fields.get("access") == READ:
+            step.fields["peeks"] = True
+
+
+@lanewise
+def clean(ins: Instruction, a: int) -> int:
+    return extend(a, 0xFFFFFFFF, 1 << 31)
+
+
+def check_index(m: Machine, ins: Instruction, mask: int) -> None:
+    """`mask` is the largest value that the type holds."""
+    values = operand(m, ins, 0)
+    for lane in range(warp_size()):
+        if (mask >> lane) & 1 and not -(1 << 31) <= values[lane] <= ins.mask:
+            ins.warning = values[lane]
+
+
+def watch_indices(listing: Listing) -> Listing:
+    """Add steps that notice where 32-bit arithmetic wraps on its way into a global address."""
+    steps = [item for item in listing if isinstance(item, Step)]
+    definitions = _definitions(steps)
+    accesses = [s for s in steps if s.fields.get("access") and s.fields.get("space") in (GLOBAL, GENERIC)]
+
+    def matches(step: Step, *patterns: re.Pattern[str]) -> bool:
+        return any(pattern.fullmatch(step.opcode) for pattern in patterns)
+
+    def is_exact(step: Step) -> bool:
+        return matches(step, _EXACT) and any(value in definitions for value in step.sources)
+
+    addresses = [step.sources[0] for step in accesses if not step.fields.get("bulk")]
+    feeding = _feeding(addresses, definitions, lambda step: matches(step, _EXACT, _READS_NARROW, _WIDE))
+    narrow = {
+        step: [value for value in step.sources[:2] if any(map(is_exact, definitions.get(value, ())))]
+        for step in feeding
+        if matches(step, _READS_NARROW)
+    }
+    inputs = _feeding((value for values in narrow.values() for value in values), definitions, is_exact)
+    words = {value for step in inputs if is_exact(step) for value in step.sources}
+    words |= {value for values in narrow.values() for value in values}
+
+    def added(step: Step, results: Sequence[Register], source: Value, **fields: int) -> Step:
+        new = Step(clean if results else check_index, list(results), [source], step.line, fields=fields)
+        new.guard, new.guard_negated = step.guard, step.guard_negated
+        return new
+
+    watched: Listing = []
+    for item in listing:
+        if isinstance(item, str):
+            watched.append(item)
+            continue
+        largest = 2**31 - 1 if item.opcode.endswith("s32") else 2**32 - 1
+        watched += [*(added(item, [], value, mask=largest) for value in narrow.get(item, ())), item]
+        if item in inputs and not is_exact(item):
+            watched += [added(item, [result], result) for result in item.results if result in words]
+    return watched
