@@ -35,6 +35,8 @@ class Demand:
     l1_miss_rate: float = 0
     l2_miss_rate: float = 0
     barriers: float = 0
+    copy_stages: float = 0  # how often an mbarrier is filled by bulk copies
+    pipeline_depth: int = 0  # how many of those a block has under way at once
 
 
 def sm_balance(blocks: float, sms: float) -> float:
@@ -109,7 +111,18 @@ def _latency_cycles(demand: Demand, gpu: Gpu, busiest_sm: float) -> float:
         working = max(working, busiest_sm / blocks_on_sm)
     waiting = _load_cycles(demand, gpu, demand.blocking_loads / warps)
     waiting += ON_CHIP_CYCLES * demand.barriers / warps
-    return math.ceil(blocks_on_sm / demand.blocks_per_sm) * (working + waiting)
+    lifetime = working + waiting
+    if demand.copy_stages:
+        # A stage is fetched, used and fetched again, and the stages of a pipeline do that side by side.
+        stages = demand.copy_stages / demand.blocks
+        fetch = gpu.l2_latency_cycles + demand.l2_miss_rate * (_dram_cycles(gpu) - gpu.l2_latency_cycles)
+        used = max(lifetime, busiest_sm / blocks_on_sm)
+        lifetime = max(used + fetch, (used + stages * fetch) / demand.pipeline_depth)
+    return math.ceil(blocks_on_sm / demand.blocks_per_sm) * lifetime
+
+
+def _dram_cycles(gpu: Gpu) -> float:
+    return gpu.dram_latency_ns * gpu.clock_mhz / 1e3
 
 
 def _load_cycles(demand: Demand, gpu: Gpu, loads: float) -> float:
@@ -119,10 +132,9 @@ def _load_cycles(demand: Demand, gpu: Gpu, loads: float) -> float:
     # Loads that are in flight together take as long as the slowest of them.
     reach_l2 = min(1.0, together * demand.l1_miss_rate)
     reach_dram = min(1.0, together * demand.l1_miss_rate * demand.l2_miss_rate)
-    dram_cycles = gpu.dram_latency_ns * gpu.clock_mhz / 1e3
     latency = (
         (1 - reach_l2) * ON_CHIP_CYCLES
         + (reach_l2 - reach_dram) * gpu.l2_latency_cycles
-        + reach_dram * dram_cycles
+        + reach_dram * _dram_cycles(gpu)
     )
     return loads / together * latency

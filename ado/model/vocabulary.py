@@ -22,6 +22,7 @@ Listed = Literal[
     "global.sectors", "global.sectors_ideal",
     "local.load.requests", "local.load.sectors", "local.store.requests", "local.store.sectors",
     "shared.requests", "shared.wavefronts", "shared.wavefronts_ideal",
+    "shared.wgmma_bytes", "shared.remote_bytes", "tma.load_bytes", "tma.store_bytes",
     "atomics.global.requests", "atomics.global.conflicts", "atomics.global.hottest",
     "atomics.shared.requests", "atomics.shared.conflicts",
     "dram.bytes", "dram.read_bytes", "dram.write_bytes", "dram.gbps",

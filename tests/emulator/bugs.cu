@@ -215,3 +215,120 @@ BUG(failed_assertion) {
 BUG(explicit_trap) {
     if (a[g] == 5) __trap();  // trap 0 5: trap
 }
+
+BUG(plus_equals_in_global_memory) {
+    if (t == 0) *b += a[g + 1];  // race 1 0: global-memory race: read at byte 0 of b, which thread (0, 0, 0) of block (0, 0, 0) wrote
+}
+
+BUG(read_of_what_an_earlier_block_wrote) {
+    b[g] = g + 1;
+    __syncthreads();
+    if (g >= 64) a[g] = b[g - 64];  // race 1 32: blocks run in any order
+}
+
+BUG(read_of_what_a_later_block_writes) {
+    int x = g < 64 ? b[g + 64] : 1;
+    b[g] = x + 1;  // race 1 0: write at byte 256 of b, which thread (0, 0, 0) of block (0, 0, 0) read
+}
+
+BUG(global_memory_with_no_barrier) {
+    b[g] = g + 1;
+    if (t >= 32) a[g] = b[g - 32];  // race 0 32: no barrier is in between
+}
+
+BUG(neighbouring_halves) {
+    ((short*)b)[g] = g + 1;
+    __syncthreads();
+    if (g == 64) a[0] = ((short*)b)[62];  // race 1 0: read at byte 124 of b, which thread (62, 0, 0)
+}
+
+BUG(first_reader_writes_while_another_reads) {
+    int x = b[blockIdx.x];
+    for (int i = 0; i < a[100]; ++i) x = x * x + a[i];
+    if (t == 0) b[blockIdx.x] = x | 1;  // race 0 0: which thread (63, 0, 0) of block (0, 0, 0) read
+    else if (x == 12345) __trap();
+}
+
+BUG(sum_cleared_by_the_first_block) {
+    if (g == 0) *b = 0;
+    __syncthreads();
+    atomicAdd(b, a[g]);  // race 1 32: atomic at byte 0 of b, which thread (0, 0, 0) of block (0, 0, 0) wrote
+}
+
+BUG(maximum_read_before_all_blocks_are_done) {
+    atomicMax(b, a[g]);  // race 1 0: atomic at byte 0 of b
+    __syncthreads();
+    a[g] = *b;
+}
+
+BUG(one_value_that_a_stranger_reads) {
+    if (blockIdx.x == 0) *b = 5;
+    else a[g] = *b;  // race 1 0: read at byte 0 of b
+}
+
+BUG(last_block_with_no_fence) {
+    if (t) return;
+    b[1 + blockIdx.x] = 7;
+    if (atomicAdd(b, 1) == 1) a[0] = b[1] + b[2];  // race 1 0: only __threadfence() and then a flag
+}
+
+BUG(last_block_with_a_fence_for_its_block) {
+    if (t) return;
+    b[1 + blockIdx.x] = 7;
+    __threadfence_block();
+    if (atomicAdd(b, 1) == 1) a[0] = b[1] + b[2];  // race 1 0: read at byte 4 of b
+}
+
+BUG(flag_before_its_data) {
+    if (g == 0) {
+        atomicExch(b, 1);
+        b[1] = 7;
+        __threadfence();
+    } else if (g == 64) {
+        while (!atomicAdd(b, 0)) {}
+        a[0] = b[1];  // race 1 0: read at byte 4 of b
+    }
+}
+
+BUG(one_thread_waits_for_the_flag) {
+    if (g == 0) {
+        b[1] = 7;
+        __threadfence();
+        atomicExch(b, 1);
+    }
+    while (g == 64 && !atomicAdd(b, 0)) {}
+    if (g >= 96) a[g] = b[1];  // race 1 32: read at byte 4 of b
+}
+
+BUG(atomic_for_a_block_on_the_grid) {
+    atomicAdd_block(b, 1);  // race 1 0: the scope of one of them is too narrow
+}
+
+BUG(volatile_plus_equals) {
+    if (t == 0) *(volatile int*)b += 1;  // race 1 0: volatile does not order
+}
+
+BUG(volatile_between_warps) {
+    __shared__ volatile int s[64];
+    s[t] = a[g];
+    if (t >= 32) b[g] = s[t] + s[t - 32];  // race 0 32: volatile does not order
+}
+
+BUG(lane_outside_its_own_mask) {
+    b[g] = __shfl_down_sync(0xffff, a[g], 1);  // outside_mask 0 16: its mask 0xffff leaves it out
+}
+
+BUG(shuffle_from_a_lane_outside_the_mask) {
+    if (t >= 16) return;
+    int x = __shfl_down_sync(0xffff, a[g], 4);  // outside_mask 0 12: a shuffle reads a lane that is outside its mask
+    b[g] = x;
+}
+
+BUG(some_threads_leave_a_loop_of_barriers_early) {
+    int sum = 0;
+    for (int i = t; i < a[100]; i += 64) {
+        sum += a[i];
+        __syncthreads();  // divergent_barrier 0 36: skipped it and went on
+    }
+    b[g] = sum;
+}

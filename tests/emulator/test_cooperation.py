@@ -103,6 +103,13 @@ EXPECTED = {
     "pipeline_with_short_copies": 63 - T + T * (T % 4 < 2),
     "barrier_in_shared_memory": 63 - T,
     "cub_sorts_and_scan": T.cumsum(),
+    "last_block_adds_up": 1 + (T < 32),
+    "flag_for_an_earlier_block": 66 - T,
+    "release_and_acquire": 2 * T,
+    "lock_in_global_memory": 64 * (T < 2),
+    "peek_before_a_global_maximum": 127 * (T == 0),
+    "neighbouring_bytes_of_two_blocks": 0x02020202 * (T < 32),
+    "shuffle_whose_absent_lanes_are_dropped": 190 * (T == 0),
 }
 
 
@@ -113,6 +120,7 @@ def test_valid_kernels_are_right_and_not_reported(name, arch):
     result = launch(compile_file(VALID, arch), name, 2, 64, T.astype(np.int32), out)
     assert result.complete, str(result.fault)
     np.testing.assert_array_equal(out, EXPECTED[name])
+    assert bool(result.warnings) == (name == "volatile_warp_reduction")
 
 
 def test_a_sampled_grid_that_waits_for_missing_blocks_is_incomplete_but_not_a_bug():

@@ -38,6 +38,24 @@ def test_the_fast_mode_still_checks_and_shared_checks_can_be_turned_off():
     assert provoke("read_past_the_end", count=False, check_races=False).fault.kind == "out_of_bounds"
 
 
+def test_a_race_on_a_named_array_can_be_let_through():
+    assert provoke("no_syncwarp", unchecked=["s"]).complete
+    assert provoke("plus_equals_in_global_memory", unchecked=["b"]).complete
+    assert provoke("plus_equals_in_global_memory", unchecked=["a"]).fault.kind == "race"
+
+
+def test_races_are_still_found_after_the_table_of_events_has_filled():
+    code = """__global__ void k(int* a) {
+        for (int i = 0; i < (blockIdx.x ? 0 : 2200000); ++i) {
+            a[1] += 1;
+            __syncwarp();
+        }
+        if (blockIdx.x) *a += 1;
+    }"""
+    fault = attempt(code, 3, 1, np.zeros(2, np.int32), count=False).fault
+    assert (fault.kind, fault.line, fault.block) == ("race", 6, (2, 0, 0))
+
+
 def test_a_fault_gives_coordinates_in_three_dimensions():
     code = """__global__ void k() {
         if (blockIdx.z == 2 && blockIdx.y && threadIdx.y == 3 && threadIdx.z) __trap(); }"""

@@ -17,11 +17,16 @@ FILL = """__global__ void __launch_bounds__(64) k(int* out, int n) {
     ("statement", "name"),
     [
         ("out[0] = tex1Dfetch<int>(out[1], 0);", "tex.1d"),
-        ('asm volatile("wgmma.fence.sync.aligned;");', "wgmma.fence"),
-        ('asm volatile("cp.async.bulk.commit_group;");', "cp.async.bulk"),
-        ('asm volatile("barrier.cluster.arrive;");', "barrier.cluster"),
-        ('asm volatile("mov.u32 %0, %%cluster_ctarank;" : "=r"(out[0]));', "%cluster_ctarank"),
-        ('asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(out[0]) : "r"(out[1]));', "shared::cluster"),
+        ('asm volatile("mov.u32 %0, %%pm0;" : "=r"(out[0]));', "%pm0"),
+        (
+            'asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.im2col [%0, {0, 0, 0}], {%1};"'
+            ' :: "l"(out), "h"((short)0));',
+            "im2col",
+        ),
+        (
+            'asm volatile("tensormap.replace.tile.rank.global.b1024.b32 [%0], 1;" :: "l"(out));',
+            "tensormap.replace",
+        ),
     ],
 )
 def test_only_kernels_that_reach_a_missing_feature_are_refused(statement, name):

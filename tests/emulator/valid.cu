@@ -8,6 +8,7 @@
 #include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_scan.cuh>
+#include <cuda/atomic>
 #include <cuda/barrier>
 #include <cuda/pipeline>
 
@@ -63,7 +64,7 @@ VALID(whole_warps_in_two_branches) {
         s[t] = in[t];
         __syncthreads();
     } else {
-        out[t] = 1;
+        if (blockIdx.x == 0) in[t] = 1;
         __syncthreads();
         out[t] = s[t - 32];
     }
@@ -204,4 +205,67 @@ VALID(cub_sorts_and_scan) {
     Merge(merge).Sort(keys, cuda::std::less<int>());
     __syncthreads();
     Scan(s.scan).InclusiveSum(keys[0], out[t]);
+}
+
+VALID(last_block_adds_up) {
+    __shared__ bool last;
+    in[32 * blockIdx.x + t % 32] = 1 + blockIdx.x;
+    __threadfence();
+    __syncthreads();
+    if (t == 0) last = atomicInc((unsigned*)out, 9) == 1;
+    __syncthreads();
+    if (last) out[t] = in[63 - t];
+}
+
+VALID(flag_for_an_earlier_block) {
+    if (blockIdx.x == 1) in[t] += 3;
+    __syncthreads();
+    if (t == 0 && blockIdx.x == 1) {
+        __threadfence();
+        *(volatile int*)out = 1;
+    }
+    if (blockIdx.x == 1) return;
+    for (int seen = *(volatile int*)out; t == 0 && !seen;) seen = *(volatile int*)out;
+    __syncthreads();
+    out[t] = in[63 - t];
+}
+
+VALID(release_and_acquire) {
+    cuda::atomic_ref<int, cuda::thread_scope_device> flag(in[t]);
+    if (blockIdx.x == 0) {
+        out[t] = t;
+        flag.store(-1, cuda::memory_order_release);
+    } else {
+        while (flag.load(cuda::memory_order_acquire) >= 0) {}
+        out[t] *= 2;
+    }
+}
+
+VALID(lock_in_global_memory) {
+    while (atomicCAS(in, 0, 1)) {}
+    out[t % 2] += 1;
+    __threadfence();
+    atomicExch(in, 0);
+}
+
+VALID(peek_before_a_global_maximum) {
+    int value = in[t] + 64 * blockIdx.x;
+    if (value > *out) atomicMax(out, value);
+}
+
+VALID(neighbouring_bytes_of_two_blocks) {
+    char* own = (char*)out + 2 * t + blockIdx.x;
+    *own = 1;
+    __syncthreads();
+    *own += in[1];
+}
+
+VALID(shuffle_whose_absent_lanes_are_dropped) {
+    if (t >= 20) return;
+    int sum = in[t];
+    for (int step = 16; step; step /= 2) {
+        int other = __shfl_down_sync(0xfffff, sum, step);
+        if (t + step < 20) sum += other;
+    }
+    if (t == 0) *out = sum;
 }

@@ -254,12 +254,14 @@ def reach_range(m: Machine, ins: Instruction, lane: int, address: int, size: int
         ins.size = size
         fail(m, OUT_OF_BOUNDS, ins, lane, address, 0)
         return 0
-    first, last = address >> 5, (address + size - 1) >> 5
+    first, last, counts = address >> 5, (address + size - 1) >> 5, counts_of(m, ins)
+    counts.bulk_load_bytes += size if m.counting and ins.access == READ else 0
+    counts.bulk_store_bytes += size if m.counting and ins.access != READ else 0
     for line in range(first >> 2, (last >> 2) + 1):
         sectors = _sectors_between(line, first, last)
         _touch(m, line, sectors, ins.access)
         if m.counting and m.l2_sets:
-            visit(m, counts_of(m, ins), line, sectors, ins.access, False)
+            visit(m, counts, line, sectors, ins.access, False)
     return buffer.host + start
 
 

@@ -143,7 +143,7 @@ def _write_granule(m: Machine, ins: Instruction, now: int, granule: int) -> None
     elif not now & AGREED:
         for read in (reads[granule], reads[granule + m.granules]):
             if _races(m, ins, lane, read):
-                report(m, RACE, ins, lane, granule, read)
+                report(m, RACE if written else NOT_LANDED, ins, lane, granule, read)
     is_plain = written and not write & (AGREED | TAINTED) and not instruction_at(m, pc_of(write)).strong
     if ins.access == UPDATE and is_plain:  # Other threads' atomics may still race with this one's clearing.
         reads[granule + m.granules] = write

@@ -128,9 +128,10 @@ COPY_RING = 128
 PENDING = _record("pc lane group time unwritten first second")
 PENDING_COUNT = 256
 
-# `bytes_due` and `bytes_come` are of the phase in hand. `unseen` says that no wait has seen its last copy.
+# `bytes_due` and `bytes_come` are of the phase in hand. `seen` is the last phase that a wait saw,
+# and `unseen` says that none has seen its last copy.
 MBARRIER = _record(
-    "agent initialized phase expected pending bytes_due bytes_come unseen arrive_pc expect_pc copy_pc"
+    "agent initialized phase seen expected pending bytes_due bytes_come unseen arrive_pc expect_pc copy_pc"
 )
 
 # A clock is an address: see clocks.py.

@@ -111,6 +111,7 @@ def _open_map(m: Machine, ins: Instruction, lane: int) -> Any:
         fail(m, BAD_OPERAND, ins, lane, tensor.rank + 0, WRONG_RANK)
     else:
         ins.bits, ins.sign, ins.exponent, ins.mantissa = _FORMATS[tensor.element]
+        ins.mask = -1 if ins.bits == 64 else (1 << ins.bits) - 1
         for axis in range(ins.flag):
             corner = _corner(m, ins, lane, axis)
             if (corner < 0 and ins.access != READ) or (axis == 0 and corner * tensor.strides[0] % _CHUNK):
@@ -162,8 +163,8 @@ def _fetch_row(m: Machine, ins: Instruction, lane: int, tensor: Any, row: int, s
 @jit
 def _landing(
     m: Machine, ins: Instruction, lane: int, rank: int, size: int, align: int
-) -> tuple[int, Any, int]:
-    """In block `rank`: where the data goes, its mbarrier, and the access that the copy counts as."""
+) -> tuple[int, int, int]:
+    """In block `rank`: where the data goes, where its mbarrier is, and the access that the copy counts as."""
     address = operand(m, ins, _MBARRIER)[lane]
     host = locate(m, ins, lane, operand(m, ins, _NEAR)[lane], size, align, rank)
     place = locate(m, ins, lane, address, 8, 8, rank) if host else 0
@@ -171,12 +172,13 @@ def _landing(
         fail(m, BAD_OPERAND, ins, lane, rank, FOREIGN_MBARRIER)
     barrier = open_mbarrier(m, ins, lane, place or as_block(m.block).shared)
     if m.stop != RUNNING:
-        return 0, barrier, 0
+        return 0, 0, 0
     tick(m)
     now = stamp(as_cluster(m.cluster), barrier.agent, ins.pc)
     note_visit(m, rank, now)
+    _count_shared(m, ins, size)
     counts_of(m, ins).remote_bytes += size if rank != as_block(m.block).rank else 0
-    return host, barrier, now
+    return host, place, now
 
 
 @inline
@@ -188,11 +190,8 @@ def _targets(m: Machine, ins: Instruction, lane: int) -> int:
 
 
 @inline
-def _count(m: Machine, ins: Instruction, size: int, is_global: bool) -> None:
-    counts = counts_of(m, ins)
-    counts.bulk_shared_bytes += size
-    counts.bulk_load_bytes += size if is_global and ins.access == READ else 0
-    counts.bulk_store_bytes += size if is_global and ins.access != READ else 0
+def _count_shared(m: Machine, ins: Instruction, size: int) -> None:
+    counts_of(m, ins).bulk_shared_bytes += size
     m.executed += size // _BYTES_PER_EFFORT
     m.extra_effort += size // _BYTES_PER_EFFORT
 
@@ -205,7 +204,7 @@ def _load_tile(m: Machine, ins: Instruction, lane: int) -> None:
         rows, row_bytes, pitch = _box(tensor)
         rank = lowest_bit(targets)
         targets &= targets - 1
-        tile, barrier, now = _landing(m, ins, lane, rank, rows * pitch, _TILE_ALIGNMENT)
+        tile, place, now = _landing(m, ins, lane, rank, rows * pitch, _TILE_ALIGNMENT)
         base = as_cluster(m.cluster).shared + rank * m.shared_bytes
         for row in range(rows):
             if m.stop != RUNNING:
@@ -216,8 +215,7 @@ def _load_tile(m: Machine, ins: Instruction, lane: int) -> None:
                 copy_bytes(host, m.matrices + chunk * _CHUNK, _CHUNK)
                 if m.checking:
                     check_write(m, ins, lane, now, host, _CHUNK)
-        _count(m, ins, rows * row_bytes, m.counting != 0)
-        complete_bytes(m, ins, barrier, rows * row_bytes)
+        complete_bytes(m, ins, place, rows * row_bytes)
         m.counting = 0  # A multicast reads L2 once.
     m.counting = counting
 
@@ -232,22 +230,23 @@ def _store_tile(m: Machine, ins: Instruction, lane: int) -> None:
     tile = locate(m, ins, lane, operand(m, ins, _NEAR)[lane], rows * pitch, _TILE_ALIGNMENT, block.rank)
     for row in range(rows):
         address, _, end = _row(m, ins, lane, tensor, row)
+        end += -end % _CHUNK  # A GPU writes the whole of a chunk that the tensor's row ends in.
         target = reach_range(m, ins, lane, address, end) if end and m.stop == RUNNING else 0
         changed = False
-        for chunk in range((end + _CHUNK - 1) // _CHUNK if target else 0):
-            start, size = chunk * _CHUNK, min(_CHUNK, end - chunk * _CHUNK)
-            host = block.shared + swizzled(tile - block.shared + row * pitch + start, tensor.swizzle + 0)
-            unwritten |= _read_shared(m, ins, lane, host, size)
-            changed |= _write(ins, target + start, host, size)
+        for chunk in range(end // _CHUNK if target else 0):
+            offset = tile - block.shared + row * pitch + chunk * _CHUNK
+            host = block.shared + swizzled(offset, tensor.swizzle + 0)
+            unwritten |= _read_shared(m, ins, lane, host, _CHUNK)
+            changed |= _write(ins, target + chunk * _CHUNK, host, _CHUNK)
         if target:
             _watch_global(m, ins, lane, address, end, changed)
-    _count(m, ins, rows * row_bytes, True)
     _await(m, ins, lane, tile, rows * pitch, unwritten)
 
 
 @jit
 def _await(m: Machine, ins: Instruction, lane: int, host: int, size: int, unwritten: bool) -> None:
     m.changes += 1
+    _count_shared(m, ins, size)
     if unwritten and m.stop == RUNNING:
         forbid(m, ins, m.origin << WARP_SIZE | 1 << lane, 1 << lane)
     elif m.checking:
@@ -259,13 +258,13 @@ def _deliver(m: Machine, ins: Instruction, lane: int, source: int, size: int, al
     """Write to the shared memory of each target, and complete on its mbarrier. Returns the access."""
     targets, now = _targets(m, ins, lane), 0
     while targets and m.stop == RUNNING:
-        host, barrier, now = _landing(m, ins, lane, lowest_bit(targets), size, align)
+        host, place, now = _landing(m, ins, lane, lowest_bit(targets), size, align)
         targets &= targets - 1
         if host:
             _write(ins, host, source, size)
             if m.checking and size:
                 check_write(m, ins, lane, now, host, size)
-            complete_bytes(m, ins, barrier, size)
+            complete_bytes(m, ins, place, size)
     return now
 
 
@@ -296,7 +295,6 @@ def _copy_bytes(m: Machine, ins: Instruction, lane: int) -> None:
             unwritten = _read_shared(m, ins, lane, source, size)
             _watch_global(m, ins, lane, far, size, _write(ins, target, source, size))
             _await(m, ins, lane, source, size, unwritten)
-    _count(m, ins, size, not ins.between_blocks)
 
 
 def copy_tile(m: Machine, ins: Instruction, mask: int) -> None:

@@ -87,7 +87,8 @@ def _settle(m: Machine, barrier: Any) -> None:
 
 
 @jit
-def complete_bytes(m: Machine, ins: Instruction, barrier: Any, size: int) -> None:
+def complete_bytes(m: Machine, ins: Instruction, host: int, size: int) -> None:
+    barrier = _record(m, host)
     if not barrier.unseen:
         owner = _owner(m, barrier)
         barrier.unseen, owner.copies_unseen = 1, owner.copies_unseen + 1
@@ -111,7 +112,7 @@ def _initialize(m: Machine, ins: Instruction, lane: int, count: int) -> None:
     i64(m.host[lane])[0] = _MARK
     barrier.initialized = stamp(cluster, as_warp(m.warp).agent, ins.pc) + lane
     barrier.expected = barrier.pending = count
-    barrier.phase = barrier.bytes_due = barrier.bytes_come = barrier.unseen = 0
+    barrier.phase = barrier.seen = barrier.bytes_due = barrier.bytes_come = barrier.unseen = 0
     barrier.arrive_pc = barrier.expect_pc = barrier.copy_pc = -1
 
 
@@ -151,7 +152,7 @@ def operate(m: Machine, ins: Instruction, mask: int) -> None:
             if not passed:
                 warp.wait_pc, warp.wait_address = ins.pc, host - as_cluster(m.cluster).shared
             elif known != host:
-                known = host
+                known, barrier.seen = host, barrier.phase
                 merge(m, warp.known, _clock(m, barrier, 1))
                 if not barrier.bytes_come:
                     _owner(m, barrier).copies_unseen -= barrier.unseen
@@ -159,7 +160,7 @@ def operate(m: Machine, ins: Instruction, mask: int) -> None:
         elif ins.mode == _INVALIDATE:
             i64(host)[0] = -1
         elif ins.mode == _COMPLETE:
-            complete_bytes(m, ins, barrier, size)
+            complete_bytes(m, ins, host, size)
         else:
             results[lane] = (barrier.phase & 1) << _PHASE_SHIFT | barrier.pending
             if m.checking and known != host:

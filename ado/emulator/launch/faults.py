@@ -187,13 +187,19 @@ class _Account:
             return FaultKind.STACK_OVERFLOW, "stack overflow: the recursion is too deep"
         return FaultKind.OUT_OF_BOUNDS, f"out-of-bounds {access}"
 
-    def _race(self) -> str:
+    def _race(self, was_written: bool = True) -> str:
         action, earlier = self._action(self.pc), self._action(self._other_pc)
         who, where = self._who(self.other & clocks.THREAD_MASK), self._line(self._other_pc)
-        if self._other_reads() and (action == "bulk copy" or earlier != "read"):
+        if action == earlier == "bulk copy" and not self._other_reads():
+            return (
+                f"a tile is overwritten before its readers are done: {action} to {self._shared}, with no wait "
+                f"for the one at {where} to land there and be read"
+            )
+        if was_written and self._other_reads() and (action == "bulk copy" or earlier != "read"):
             return (
                 f"a tile is overwritten before its readers are done: {action} to {self._shared}, which {who} "
-                f"read at {where}; nothing makes this wait for that, or that for this"
+                f"read at {where}; "
+                "either it is freed too early, or that reader should have waited for this write"
             )
         verb = "read" if self._other_reads() else "wrote"
         race = f"shared-memory race: {action} at {self._shared}, which {who} {verb} at {where}"
@@ -234,6 +240,8 @@ class _Account:
     def _not_landed(self) -> str:
         copy = self._other_pc
         if self._other_reads():
+            if not self.device.code["bulk"][self.pc]:
+                return self._race(was_written=False)
             self.pc, copy = copy, self.pc
         return (
             f"a tile is read before it has landed: {self._action(self.pc)} at {self._shared}, which the "

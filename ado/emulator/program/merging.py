@@ -23,6 +23,7 @@ _ANY: Residues = frozenset(range(_WIDEST))
 # By handler, for those whose low bits depend only on their sources' low bits.
 _ARITHMETIC: dict[str, Callable[..., int]] = {
     "move": lambda a: a,
+    "clean": lambda a: a,
     "convert_integer": lambda a: a,
     "add": operator.add,
     "subtract": operator.sub,

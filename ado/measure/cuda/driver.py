@@ -158,12 +158,12 @@ def launcher(module: Module, step: Prepared, addresses: Mapping[str, int]) -> Ca
         attributes.funcSetAttribute(function.ptr, limit, needed)
     if prod(kernel.required_cluster or ()) > PORTABLE_CLUSTER:
         attributes.funcSetAttribute(function.ptr, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
-    arguments = tuple(by_value(raw) for raw in step.arguments(addresses, _encode_tiled))
+    arguments = tuple(by_value(raw) for raw in step.arguments(addresses, encode_tiled))
     options = {"shared_mem": launch.shared_bytes, "enable_cooperative_groups": kernel.cooperative}
     return partial(function, launch.grid, launch.block, arguments, **options)
 
 
-def _encode_tiled(tensor_map: TensorMap) -> bytes:
+def encode_tiled(tensor_map: TensorMap) -> bytes:
     rank = len(tensor_map.shape)
     room = ctypes.create_string_buffer(2 * MAP_BYTES)
     start = -ctypes.addressof(room) % MAP_BYTES  # the driver wants it aligned

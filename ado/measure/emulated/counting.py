@@ -127,7 +127,7 @@ def count_whole(session: LoadedJob, hot: bool) -> list[Tally]:
 
 
 def forecast(session: LoadedJob) -> list[float]:
-    """Each launch's warp instructions, from its first blocks. Faults are left for the real run to find."""
+    """Each launch's effort, in warp instructions, from its first blocks. Faults are left for the real run to find."""
     budget = max(1, session.limit // _PILOT_SHARE)
     costs = []
     for index, step in enumerate(session.steps):
@@ -135,7 +135,7 @@ def forecast(session: LoadedJob) -> list[float]:
             index, Options(count=False, check_races=False, budget=budget, hard_budget=4 * budget)
         )
         blocks = math.prod(step.launch.grid)
-        costs.append(result.total.warp_instructions / max(1, result.blocks_run) * blocks)
+        costs.append(result.effort / max(1, result.blocks_run) * blocks)
         if not result.blocks_run and not result.fault and len(session.steps) == 1:
             costs[-1] = max(costs[-1], _by_progress(session, budget))
             session.require_affordable_block(index, costs[-1] / blocks)
@@ -151,7 +151,7 @@ def _by_progress(session: LoadedJob, budget: int) -> float:
         result.touched_bytes / max(1.0, min(job.bytes, job.footprint)), flops / (job.flops or math.inf)
     )
     # With no declared FLOPs, a kernel that only computes shows no progress, and must be tried.
-    return total.warp_instructions / progress if progress and job.flops else 0.0
+    return result.effort / progress if progress and job.flops else 0.0
 
 
 def count_sampled(session: LoadedJob, costs: Sequence[float], hot: bool) -> list[Tally]:
@@ -160,12 +160,17 @@ def count_sampled(session: LoadedJob, costs: Sequence[float], hot: bool) -> list
     samples: list[Sample] = []
     for index, step in enumerate(session.steps):
         blocks = math.prod(step.launch.grid)
+        clusters, is_exact = (
+            blocks // session.cluster_size(index),
+            all(sample.scale == 1 for sample in samples),
+        )
+        # Indices that skipped blocks should have written would make races up.
+        options = Options(unchecked=() if is_exact else tuple(session.buffers))
         try:
-            runs, together = _run_sample(
-                session, index, blocks, int(blocks * budget / max(1.0, costs[index]))
-            )
+            affordable = int(clusters * budget / max(1.0, costs[index]))
+            runs, together = _run_sample(session, index, clusters, affordable, options)
         except KernelFault as fault:
-            if all(sample.scale == 1 for sample in samples):
+            if is_exact:
                 raise
             hint = "an earlier launch was only sampled, and its missing results may be the cause"
             raise KernelFault(f"{fault}; {hint}: raise runner.max_instructions to tell") from None
@@ -191,13 +196,14 @@ def block_runs(blocks: int, affordable: int) -> list[range]:
 
 
 def _run_sample(
-    session: LoadedJob, index: int, blocks: int, affordable: int
+    session: LoadedJob, index: int, blocks: int, affordable: int, options: Options
 ) -> tuple[list[Result], Result | None]:
+    """A launch with clusters is sampled by those, and `blocks` counts them."""
     ranges = block_runs(blocks, affordable)
     last = [range(blocks - 1, blocks)] if ranges[-1].stop < blocks else []  # overruns show there
     results: list[Result] = []
     for run in ranges + last:
-        result = session.run(index, Options(l2=L2Cache(session.device.cache_bytes), blocks=run))
+        result = session.run(index, replace(options, l2=L2Cache(session.device.cache_bytes), blocks=run))
         if results and not result.fault and not result.complete:
             # A block may wait for its predecessor, as in a chained scan. Then only a prefix can run.
             return results[:1], None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 
 from ado.analysis.time_model import Demand
 from ado.emulator import Counters, Footprint, Result, SourceLine
-from ado.hardware.architectures import SECTOR_BYTES, WARP, Architecture, capability
+from ado.hardware.architectures import L1_BYTES_PER_CYCLE, SECTOR_BYTES, WARP, Architecture, capability
 from ado.measure.emulated.session import fit
 from ado.measure.launches.prepare import Prepared
 
@@ -41,6 +41,7 @@ class Tally:
     hottest_atomics: float
     hottest_atomic_requests: float
     blocks_run: int
+    pipeline_depth: int
     prefix_only: bool = False  # only the first blocks could run
     error: float = 0.0  # the relative standard error of an extrapolated instruction count
 
@@ -61,6 +62,7 @@ class Tally:
             hottest_atomics=runs[0].hottest_atomics,
             hottest_atomic_requests=runs[0].hottest_atomic_requests,
             blocks_run=sum(run.blocks_run for run in runs),
+            pipeline_depth=max(run.pipeline_depth for run in runs),
         )
 
 
@@ -69,13 +71,14 @@ def demand_of(step: Prepared, tally: Tally, spills: Counters) -> Demand:
     asynchronous = _executions(tally, _ASYNC_COPY)
     # ptxas combines a warp's integer atomics on one address. It cannot for floats, whose order matters.
     floating = _executions(tally, _FLOAT_ATOMIC)
+    unseen = total.bulk_shared_bytes + total.tile_bytes  # shared memory's traffic that no warp asks for
     return Demand(
         blocks=math.prod(step.launch.grid),
         warps_per_block=resident.warps_per_block,
         blocks_per_sm=resident.blocks,
         instructions=_instructions(step, tally, total),
         tensor_flops=tensor_flops(total),
-        l1_wavefronts=total.l1_lines + total.shared_wavefronts,
+        l1_wavefronts=total.l1_lines + total.shared_wavefronts + unseen / L1_BYTES_PER_CYCLE,
         l2_read_bytes=total.l2_read_bytes,
         l2_write_bytes=total.l2_write_bytes,
         dram_bytes=total.dram_read_bytes + total.dram_write_bytes,
@@ -85,6 +88,8 @@ def demand_of(step: Prepared, tally: Tally, spills: Counters) -> Demand:
         l1_miss_rate=min(1.0, total.l1_misses / max(1, total.global_load_sectors_ideal)),
         l2_miss_rate=min(1.0, total.dram_read_bytes / max(1, total.l2_read_bytes)),
         barriers=total.barriers,
+        copy_stages=total.bulk_phases,
+        pipeline_depth=tally.pipeline_depth,
     )
 
 

@@ -80,6 +80,10 @@ def _counts(counters: Counters) -> dict[str, float | None]:
         **{f"flops.{roof}": count for roof, count in tensor.items()},
         "compute.flops": plain_flops + sum(tensor.values()),
         "shared.requests": counters.shared_load_requests + counters.shared_store_requests,
+        "tma.load_bytes": counters.bulk_load_bytes or None,
+        "tma.store_bytes": counters.bulk_store_bytes or None,
+        "shared.wgmma_bytes": counters.tile_bytes or None,
+        "shared.remote_bytes": counters.remote_bytes or None,
         "atomics.global.requests": counters.global_atomic_requests,
         "atomics.global.conflicts": counters.global_atomic_conflicts,
         "atomics.shared.requests": counters.shared_atomic_requests,
@@ -102,7 +106,9 @@ def _metrics(counters: Counters, spills: Counters) -> Metrics:
         )
     accessed = counters.global_load_sectors + counters.global_store_sectors + counters.global_atomic_sectors
     accessed += counters.local_load_sectors + counters.local_store_sectors
-    metrics.put("l1.bytes", SECTOR_BYTES * accessed, "counted")
+    metrics.put(
+        "l1.bytes", SECTOR_BYTES * accessed + counters.bulk_load_bytes + counters.bulk_store_bytes, "counted"
+    )
     for name, value in {
         "l2.bytes": both.l2_read_bytes + both.l2_write_bytes,
         "dram.bytes": both.dram_read_bytes + both.dram_write_bytes,

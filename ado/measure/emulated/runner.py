@@ -49,7 +49,7 @@ class EmulatorRunner(Runner):
 
     def _in_worker(self, job: Job, check: bool) -> Measurement:
         if not any(cache_dir("emulator").iterdir()):
-            log.info("compiling the emulator, once; that takes about 15 s")
+            log.info("compiling the emulator, once; that takes about 25 s")
         arguments = (job, self.device, self.settings, check)
         return workers.call(_emulate, *arguments, timeout_s=self.settings.timeout_s, preload=_PRELOAD)
 

@@ -5,16 +5,27 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from ado.analysis.occupancy import Occupancy, occupancy
-from ado.emulator import EmulatorError, Fault, FaultKind, Memory, Module, Options, Result, UnsupportedError
+from ado.emulator import (
+    EmulatorError,
+    Fault,
+    FaultKind,
+    Memory,
+    Module,
+    Options,
+    Result,
+    SourceLine,
+    UnsupportedError,
+)
 from ado.hardware.architectures import WARP
 from ado.hardware.device import Device
 from ado.measure.launches.prepare import Prepared, prepare
 from ado.model.job import Job
-from ado.system.errors import Skipped, VariantError
+from ado.system.errors import InputError, Skipped, VariantError
 
 # A forecast of a launch's length can be off, so a run is given up only well past the limit.
 _SLACK = 2
@@ -29,7 +40,14 @@ class KernelFault(VariantError):
 
 
 class LoadedJob:
-    def __init__(self, job: Job, device: Device, buffers: Mapping[str, np.ndarray], limit: float) -> None:
+    def __init__(
+        self,
+        job: Job,
+        device: Device,
+        buffers: Mapping[str, np.ndarray],
+        limit: float,
+        watches_indices: bool = False,
+    ) -> None:
         """The kernels work on `buffers` in place. `limit` is in thread-instructions."""
         self.job, self.device, self.buffers = job, device, buffers
         self.limit = max(1, int(limit) // WARP)  # the emulator's own cost goes by warp instructions
@@ -38,11 +56,24 @@ class LoadedJob:
         self._addresses = {name: memory.map(array, name) for name, array in buffers.items()}
         with _as_variant_errors():
             programs = {step.program.ptx_path: step.program for step in self.steps}
-            modules = {path: Module(program.ptx, memory) for path, program in programs.items()}
+            modules = {
+                path: Module(program.ptx, memory, watches_indices) for path, program in programs.items()
+            }
             self._kernels = [modules[step.program.ptx_path].kernel(step.kernel.symbol) for step in self.steps]
-        for step in self.steps:
-            if math.prod(step.launch.cluster or ()) > 1:
-                raise Skipped(f"the emulator cannot run {step.kernel.name}, which is launched in clusters")
+        self.warnings: dict[str, None] = {}
+        self.wraps: dict[SourceLine, int] = {}
+        names = set(buffers).union(*(kernel.variables for kernel in self._kernels))
+        if unknown := sorted(set(job.intended_races) - names):
+            raise InputError(
+                f"the intended_races of {job.variant} name {', '.join(unknown)}, but it has no such buffer, "
+                "or __shared__ or __device__ array"
+            )
+        # Writing to an input is an error of its own, so inputs need no shadow.
+        inputs = [name for name, buffer in job.buffers.items() if buffer.role == "input"]
+        self._unchecked = (*inputs, *job.intended_races)
+
+    def cluster_size(self, index: int) -> int:
+        return math.prod(self._kernels[index].cluster)
 
     def run(self, index: int, options: Options) -> Result:
         """One launch, or the part of it that `options` asks for. A fault is left in the result."""
@@ -53,6 +84,8 @@ class LoadedJob:
             options,
             l1_bytes=step.gpu.architecture.l1_bytes - taken,
             sm_count=step.gpu.sms,
+            unchecked=(*options.unchecked, *self._unchecked),
+            registers=_entry_registers(step),
             hard_budget=options.hard_budget or _SLACK * self.limit,
             # A lower limit must not make an ordinary loop look endless.
             loop_limit=max(self.limit, 10_000_000),
@@ -74,7 +107,12 @@ class LoadedJob:
     def require_clean(self, index: int, result: Result) -> None:
         name = self.steps[index].kernel.name
         if result.fault:
-            raise KernelFault(_describe(result.fault, name))
+            wrapped = result.wraps if result.fault.kind == FaultKind.OUT_OF_BOUNDS else {}
+            raise KernelFault(
+                "; ".join([_describe(result.fault, name), *map(describe_wrap, wrapped.items())])
+            )
+        self.warnings |= dict.fromkeys(result.warnings)
+        self.wraps |= result.wraps
         if not result.complete:
             raise _too_long(name, "a single block is too long, or needs all the others")
 
@@ -96,6 +134,19 @@ def fit(step: Prepared) -> Occupancy:
     return occupancy(step.gpu.architecture, math.prod(step.launch.block), used.registers, shared_bytes)
 
 
+def _entry_registers(step: Prepared) -> int:
+    """0 where ptxas ignores setmaxnreg, as it does unless the kernel fixes its count of registers."""
+    header = step.program.ptx.partition(f".entry {step.kernel.symbol}")[2].partition("{")[0]
+    return step.kernel.resources.registers if ".minnctapersm" in header or ".maxnreg" in header else 0
+
+
+def describe_wrap(wrap: tuple[SourceLine, int]) -> str:
+    (file, line), value = wrap
+    return (
+        f"{Path(file).name}:{line}: a 32-bit index wraps, where it should be {value:,}: compute it in 64 bits"
+    )
+
+
 def _too_long(kernel: str, why: str) -> OverBudget:
     return OverBudget(
         f"{kernel} cannot be sampled: {why}; choose a smaller size, or raise runner.max_instructions"
@@ -104,6 +155,7 @@ def _too_long(kernel: str, why: str) -> OverBudget:
 
 def _describe(fault: Fault, kernel: str) -> str:
     hint = "; if it is only long, raise runner.max_instructions" * (fault.kind == FaultKind.ENDLESS_LOOP)
+    hint += "; if that is meant, name the array in intended_races" * fault.message.startswith("global-memory")
     return f"{fault} in {kernel}{hint}"
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ado.emulator import SourceLine
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.checking import Checker, require_inputs_intact
@@ -14,7 +15,7 @@ from ado.measure.data import FIRST, VARIED, Conversion, Draw, Inputs, has_varied
 from ado.measure.emulated.counting import count_sampled, count_whole, forecast, run_uncounted
 from ado.measure.emulated.demand import Tally
 from ado.measure.emulated.profiles import build_profile
-from ado.measure.emulated.session import LoadedJob, OverBudget, prepare_launches
+from ado.measure.emulated.session import KernelFault, LoadedJob, OverBudget, describe_wrap, prepare_launches
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
@@ -42,6 +43,8 @@ class _Emulation:
         self.limit = settings.runner.max_instructions
         self.hot = settings.cache == "hot"
         self.steps = prepare_launches(job, device)
+        self.warnings: dict[str, None] = {}
+        self.checked_wraps: set[SourceLine] | None = None  # None until a smaller size is checked
         pilot = self._stand_in_session()
         self.costs = forecast(pilot)
         self.excess = sum(self.costs) / pilot.limit  # over 1, the job is too long to run whole
@@ -57,6 +60,7 @@ class _Emulation:
         if checker and checker.job.size != self.job.size:
             profile.details["check_size"] = checker.job.size
             profile.notes.append(f"Checked at {format_size(checker.job.size)}, not at the full size.")
+        profile.warnings += self.warnings
         profile.notes += compiler_notes(self.steps)
         profile.compilers = sorted({step.program.compiler for step in self.steps})
         return Measurement(profile, ptx_files(self.steps))
@@ -99,7 +103,17 @@ class _Emulation:
                 return count_whole(self._stand_in_session(), self.hot)
             except OverBudget:
                 pass  # later blocks were longer than the first, so sample after all
-        return count_sampled(self._stand_in_session(), self.costs, self.hot)
+        session = self._stand_in_session(watches_indices=self.checked_wraps is not None)
+        tallies = count_sampled(session, self.costs, self.hot)
+        self.warnings |= session.warnings
+        # Arithmetic that wraps at the checked size too, as a hash does, is known to give the right result.
+        for wrap in session.wraps.items():
+            if wrap[0] not in (self.checked_wraps or ()):
+                size = format_size(self.job.size)
+                raise KernelFault(
+                    f"{describe_wrap(wrap)}; that is at {size}, and only a smaller size is checked"
+                )
+        return tallies
 
     def _check(self, job: Job, run: Callable[[LoadedJob], T]) -> tuple[T, Checker]:
         """Returns what `run` made of the first draw."""
@@ -109,8 +123,11 @@ class _Emulation:
         def checked(number: int, run: Callable[[LoadedJob], U]) -> U:
             draw = inputs.draw(number)
             checker.expect(draw)
-            session = LoadedJob(job, self.device, conversion.buffers(draw), self.limit)
+            session = LoadedJob(job, self.device, conversion.buffers(draw), self.limit, job is not self.job)
             outcome = run(session)
+            self.warnings |= session.warnings
+            if job is not self.job:
+                self.checked_wraps = {*(self.checked_wraps or ()), *session.wraps}
             require_inputs_intact(job, session.buffers, conversion.initial(draw))
             checker.check(session.buffers, draw)
             return outcome
@@ -127,8 +144,10 @@ class _Emulation:
         buffers = Conversion(job, self.seed).buffers(draw)
         return run_uncounted(LoadedJob(job, self.device, buffers, self.limit), quiet=True)
 
-    def _stand_in_session(self) -> LoadedJob:
-        return LoadedJob(self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit)
+    def _stand_in_session(self, watches_indices: bool = False) -> LoadedJob:
+        return LoadedJob(
+            self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit, watches_indices
+        )
 
 
 def _fits(job: Job) -> bool:

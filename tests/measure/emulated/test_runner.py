@@ -79,8 +79,6 @@ def test_what_only_a_gpu_can_run_is_skipped_with_the_reason():
         emulator().measure(cuda_job(function="reference"))
     with pytest.raises(Skipped, match=r"k\.cu:3.*tex|tex.*k\.cu:3"):
         emulator().measure(cuda_job(COPY.replace("x[i]", "tex1Dfetch<float>((cudaTextureObject_t)x, i)")))
-    with pytest.raises(Skipped, match="clusters"):
-        emulator(device="h100").measure(cuda_job(launches=({"cluster": [2]},)))
 
 
 def test_a_size_beyond_the_devices_memory_is_refused_before_anything_runs():
