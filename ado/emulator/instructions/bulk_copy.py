@@ -225,7 +225,7 @@ def _store_tile(m: Machine, ins: Instruction, lane: int) -> None:
     tensor = _open_map(m, ins, lane)
     if m.stop != RUNNING:
         return
-    rows, row_bytes, pitch = _box(tensor)
+    rows, _, pitch = _box(tensor)
     block, unwritten = as_block(m.block), False
     tile = locate(m, ins, lane, operand(m, ins, _NEAR)[lane], rows * pitch, _TILE_ALIGNMENT, block.rank)
     for row in range(rows):

@@ -66,7 +66,7 @@ def shared_place(device: DeviceState, offset: int) -> str:
 def doubts(device: DeviceState) -> tuple[tuple[str, ...], dict[SourceLine, int]]:
     """The warnings, and the indices that wrapped."""
     warnings, wraps = {}, {}
-    for pc in np.flatnonzero(device.code["warning"]):
+    for pc in np.flatnonzero(device.code["warning"]).tolist():
         step, value = device.program.steps[pc], int(device.code["warning"][pc])
         if step.handler is check_index:
             wraps[step.line] = value
