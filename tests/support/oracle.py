@@ -39,7 +39,8 @@ PROLOGUE = f"""
 """
 DUMP = f"""
     CLUSTER_SYNC;
-    for (int i = t; i < {SHARED // 16}; i += blockDim.x) ((uint4*)out)[blockIdx.x * {SHARED // 16} + i] = memory[i];
+    for (int i = t; i < {SHARED // 16}; i += blockDim.x)
+        ((uint4*)out)[blockIdx.x * {SHARED // 16} + i] = memory[i];
 """
 
 
@@ -76,7 +77,8 @@ def tile_cases():
     def load(rank, extra="", operand="", issuer="true"):
         form = f"cp.async.bulk.tensor.#d.shared::cluster.global.tile.mbarrier::complete_tx::bytes{extra}"
         start = copy(rank, form, f"[%0], #, [%2]{operand}", "")
-        return f"{PROLOGUE} if (t == 0) {{ EXPECT(bar, u32(p[1])); if ({issuer}) {start} }} BOUNDED_WAIT(bar, 0); {DUMP}"
+        first = f"EXPECT(bar, u32(p[1])); if ({issuer}) {start}"
+        return f"{PROLOGUE} if (t == 0) {{ {first} }} BOUNDED_WAIT(bar, 0); {DUMP}"
 
     def store(rank, operation=""):
         form = (
@@ -198,15 +200,19 @@ def cluster_cases():
     row = "u32* row = (u32*)out + 16 * (blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z));"
     yield "cluster registers", Case(f"{row} if (t == 0) {{ {reads} }}", cluster=(2, 2, 2), grid=(4, 6, 2))
     remote = """auto cluster = cooperative_groups::this_cluster();
-        u32 rank = cluster.block_rank(), *own = (u32*)memory, *next = cluster.map_shared_rank(own, (rank + 1) % 4);
+        u32 rank = cluster.block_rank(), *own = (u32*)memory;
+        u32* next = cluster.map_shared_rank(own, (rank + 1) % 4);
         next[t] = next[200 + t] * 3 + rank + 16 * cluster.query_shared_rank(next);
         next[400 + t] = __isShared(next) + 2 * __isClusterShared(next) + 4 * __isClusterShared(in);
         atomicAdd(cluster.map_shared_rank(own, t % 4) + 600 + t % 3, t * rank);
-        RUN("red.shared::cluster.max.u32 [%0], %1;", "r"(in_block(tile + 4000, 3 - rank)), "r"(u32(t) << 25));"""
+        RUN("red.shared::cluster.max.u32 [%0], %1;",
+            "r"(in_block(tile + 4000, 3 - rank)), "r"(u32(t) << 25));"""
     yield "distributed shared memory", Case(PROLOGUE + remote + DUMP, cluster=(4, 1, 1), grid=(4, 1, 1))
     elect = r"""u32 leader, chosen;
-        asm volatile("{.reg .pred p; elect.sync %0|p, -1; selp.u32 %1, 1, 0, p;}" : "=r"(leader), "=r"(chosen));
-        if (t < 128) RUN("setmaxnreg.dec.sync.aligned.u32 40;"); else RUN("setmaxnreg.inc.sync.aligned.u32 232;");
+        asm volatile("{.reg .pred p; elect.sync %0|p, -1; selp.u32 %1, 1, 0, p;}"
+            : "=r"(leader), "=r"(chosen));
+        if (t < 128) RUN("setmaxnreg.dec.sync.aligned.u32 40;");
+        else RUN("setmaxnreg.inc.sync.aligned.u32 232;");
         ((u32*)out)[t] = 2 * leader + chosen;"""
     yield "elect and setmaxnreg", Case(elect, threads=384)
 
@@ -223,7 +229,8 @@ def wgmma(n, d, a, b, registers=False, scales="1, 1", transposes="0, 0", extra="
     sums = ", ".join(f"%{index}" for index in range(count))
     first = "{" + ", ".join(f"%{count + 3 + index}" for index in range(4)) + "}" if registers else f"%{count}"
     last = "" if d == "s32" else f", {scales}" + (f", {transposes[3 * registers :]}" if bits == 16 else "")
-    form = f"wgmma.mma_async.sync.aligned.m64n{n}k{256 // bits}{extra}.{d}.{a}.{b} {{{sums}}}, {first}, %{count + 1}, p{last};"
+    form = f"wgmma.mma_async.sync.aligned.m64n{n}k{256 // bits}{extra}.{d}.{a}.{b}"
+    form += f" {{{sums}}}, {first}, %{count + 1}, p{last};"
     outputs = ", ".join(f'"+r"(d[{index}])' for index in range(count))
     fragments = ", ".join(f'"r"(a.{part})' for part in "xyzw")
     start = "0x3C004000" if d == "f16" else "__float_as_uint(i + t)" if d == "f32" else "0x7FFFF000 - t"
@@ -296,9 +303,10 @@ def older_cases():
         return Case(inputs + stores, kind, **more)
 
     yield "integers", each(
-        "u32", "a * b + c", "__umulhi(a, b)", "__mulhi(a, b)", "a / (b >> 20 | 1)", "int(a) % int(b >> 9 | 1)",
-        "__byte_perm(a, b, c)", "__funnelshift_l(a, b, c)", "__brev(a) ^ __clz(b) ^ __popc(c)", "__dp4a(a, b, c)",
-        "__vaddus4(a, b)", "__sad(a, b, c)", "int(a) >> (b & 31)",
+        "u32", "a * b + c", "__umulhi(a, b)", "__mulhi(a, b)", "a / (b >> 20 | 1)",
+        "int(a) % int(b >> 9 | 1)", "__byte_perm(a, b, c)", "__funnelshift_l(a, b, c)",
+        "__brev(a) ^ __clz(b) ^ __popc(c)", "__dp4a(a, b, c)", "__vaddus4(a, b)",
+        "__sad(a, b, c)", "int(a) >> (b & 31)",
     )  # fmt: skip
     yield "warp", each(
         "u32", "__shfl_up_sync(~0u, a, 3, 16)", "__shfl_xor_sync(~0u, a, 21)", "__shfl_sync(~0u, a, b, 8)",
@@ -306,7 +314,8 @@ def older_cases():
     )  # fmt: skip
     yield "floats", each(
         "f32", "__fdiv_rn(a, 0.3f)", "__fsqrt_rz(fabsf(b))", "__fmaf_rd(a, 0.7f, c)", "rintf(a * 0.3f)",
-        "__half2float(__float2half(a * 0.37f))", "__bfloat162float(__float2bfloat16(b * 0.37f))", "float(1.0 / (a + 0.1))",
+        "__half2float(__float2half(a * 0.37f))", "__bfloat162float(__float2bfloat16(b * 0.37f))",
+        "float(1.0 / (a + 0.1))",
     )  # fmt: skip
     yield (
         "functions",
@@ -315,12 +324,17 @@ def older_cases():
     product = f"""{PROLOGUE} u32 a[4], b[2]; float d[4] = {{1, 2, 3, 4}};
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%0, %1, %2, %3}}, [%4];"
             : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3]) : "r"(tile + 48 * t));
-        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {{%0, %1}}, [%2];" : "=r"(b[0]), "=r"(b[1]) : "r"(tile + 16 * t));
-        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-        RUN("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {{%1, %2, %3, %4}};", "r"(tile + 8192 + 16 * t),
-            "r"(__float_as_uint(d[0])), "r"(__float_as_uint(d[1])), "r"(__float_as_uint(d[2])), "r"(__float_as_uint(d[3])));
-        RUN("cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.wait_all;", "r"(tile + 16384 + 16 * t), "l"(data + 16 * t), "r"(t % 17));
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {{%0, %1}}, [%2];"
+            : "=r"(b[0]), "=r"(b[1]) : "r"(tile + 16 * t));
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+            " {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+        RUN("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {{%1, %2, %3, %4}};",
+            "r"(tile + 8192 + 16 * t), "r"(__float_as_uint(d[0])), "r"(__float_as_uint(d[1])),
+            "r"(__float_as_uint(d[2])), "r"(__float_as_uint(d[3])));
+        RUN("cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.wait_all;",
+            "r"(tile + 16384 + 16 * t), "l"(data + 16 * t), "r"(t % 17));
         {DUMP}"""
     yield "ldmatrix, mma, stmatrix and cp.async", Case(product, "f16")
 

@@ -192,8 +192,8 @@ class _Account:
         who, where = self._who(self.other & clocks.THREAD_MASK), self._line(self._other_pc)
         if action == earlier == "bulk copy" and not self._other_reads():
             return (
-                f"a tile is overwritten before its readers are done: {action} to {self._shared}, with no wait "
-                f"for the one at {where} to land there and be read"
+                f"a tile is overwritten before its readers are done: {action} to {self._shared}, with no "
+                f"wait for the one at {where} to land there and be read"
             )
         if was_written and self._other_reads() and (action == "bulk copy" or earlier != "read"):
             return (

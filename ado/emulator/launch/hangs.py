@@ -81,8 +81,9 @@ def _cause(device: DeviceState, resident: Resident, warp: Any) -> tuple[int, str
         return 2, f"arrivals: {name} needs {expected}, and gets {arrived}" + last("arrive_pc") * bool(arrived)
     phase = int(barrier["phase"])
     unseen = barrier["seen"] < phase
+    completed = f"has completed {phase}, the last unseen" if unseen else f"has completed {phase}"
     return 3 if unseen else 4, (
-        f"a phase: {name} has completed {phase}{', the last unseen' * int(unseen)}, and gets none of its {expected} arrivals for the next; "
+        f"a phase: {name} {completed}, and gets none of its {expected} arrivals for the next; "
         f"a wait on parity {phase % 2} is for that next one, and one on parity {1 - phase % 2} would pass"
     )
 

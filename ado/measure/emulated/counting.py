@@ -127,7 +127,7 @@ def count_whole(session: LoadedJob, hot: bool) -> list[Tally]:
 
 
 def forecast(session: LoadedJob) -> list[float]:
-    """Each launch's effort, in warp instructions, from its first blocks. Faults are left for the real run to find."""
+    """Each launch's effort, from its first blocks. Faults are left for the real run to find."""
     budget = max(1, session.limit // _PILOT_SHARE)
     costs = []
     for index, step in enumerate(session.steps):
