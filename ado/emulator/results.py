@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from pathlib import PurePath
 from typing import NamedTuple
 
 Dim3 = tuple[int, int, int]
@@ -15,6 +16,10 @@ class SourceLine(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def called_from(callers: tuple[SourceLine, ...]) -> str:
+    return "".join(f" from {PurePath(file).name}:{line}" for file, line in callers)
 
 
 @dataclass(frozen=True)
@@ -159,9 +164,12 @@ class Fault:
     line: int
     block: Dim3
     thread: Dim3
+    callers: tuple[SourceLine, ...] = ()
+    """Where the line is inlined. An instruction is often in a wrapper, whose own line says little."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.message} (block {self.block}, thread {self.thread})"
+        place = f"{self.file}:{self.line}{called_from(self.callers)}"
+        return f"{place}: {self.message} (block {self.block}, thread {self.thread})"
 
 
 @dataclass(frozen=True)

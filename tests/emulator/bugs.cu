@@ -332,3 +332,15 @@ BUG(some_threads_leave_a_loop_of_barriers_early) {
     }
     b[g] = sum;
 }
+
+BUG(barrier_inside_the_test_of_a_reduction) {
+    __shared__ int s[64];
+    s[t] = a[g];
+    __syncthreads();
+    for (int n = blockDim.x / 2; n; n /= 2)
+        if (t < n) {
+            s[t] += s[t + n];
+            __syncthreads();  // divergent_barrier 0 32: skipped it and went on
+        }
+    if (t == 0) b[blockIdx.x] = s[0];
+}

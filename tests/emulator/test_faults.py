@@ -61,3 +61,14 @@ def test_a_fault_gives_coordinates_in_three_dimensions():
         if (blockIdx.z == 2 && blockIdx.y && threadIdx.y == 3 && threadIdx.z) __trap(); }"""
     fault = attempt(code, (2, 2, 3), (5, 4, 2)).fault
     assert str(fault).endswith(".cu:2: the kernel ran a trap instruction (block (0, 1, 2), thread (0, 3, 1))")
+
+
+def test_a_fault_in_a_wrapper_names_the_lines_that_call_it():
+    code = """__device__ __forceinline__ void put(int* p, int x) { *p = x; }
+    __device__ __forceinline__ int get(int* p) { return *p; }
+    __global__ void k(int* a) {
+        if (blockIdx.x == 0) put(a, 1);
+        else a[1] = get(a);
+    }"""
+    fault = attempt(code, 2, 1, np.zeros(2, np.int32)).fault
+    assert re.search(r"\.cu:2 from \w+\.cu:5: .* wrote at \w+\.cu:1 from \w+\.cu:4;", str(fault)), str(fault)

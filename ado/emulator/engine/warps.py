@@ -66,6 +66,13 @@ def move_lanes(warp: Warp, pc: int, lanes: int) -> None:
 
 
 @jit
+def note_bypass(m: Machine, ins: Instruction, mask: int) -> None:
+    """This step follows barriers that need not have run. If one is waiting, these lanes went around it."""
+    as_block(m.block).bypassed |= ins.follows
+    set_lanes(i64(as_warp(m.warp).bypassed.ctypes.data), ins.pc, mask)
+
+
+@jit
 def _is_spinning(m: Machine, warp: Warp) -> bool:
     """At the end of an iteration that polled memory: did it see just what the one before saw?"""
     warp.idle_polls = warp.idle_polls + 1 if warp.seen_progress == m.progress else 0
@@ -153,6 +160,8 @@ def _run_group(m: Machine, warp: Warp, pc: int, active: int, meet: int, turns: i
         ins.executed += 1
         ins.lanes += width
         ins.threads += popcount(mask)
+        if flow == BRANCH and ins.follows:
+            note_bypass(m, ins, active)
         if not mask:
             continue
         if flow == PLAIN or flow == COLLECTIVE:  # noqa: SIM109

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ado.emulator.engine.intrinsics import as_block, as_warp, call, lowest_bit, wrapping_add
+from ado.emulator.engine.intrinsics import as_warp, call, lowest_bit, wrapping_add
 from ado.emulator.engine.lanes import has
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
@@ -75,16 +75,6 @@ def note_poll(m: Machine, values: Lanes, mask: int) -> None:
         lane = lowest_bit(mask)
         mask &= mask - 1
         warp.polled = wrapping_add(warp.polled * _MIXER, m.host[lane] * _MIXER ^ values[lane])
-
-
-@jit
-def note_bypass(m: Machine, ins: Instruction, mask: int) -> None:
-    """This store follows barriers that need not have run. If one is waiting, these lanes went around it."""
-    warp = as_warp(m.warp)
-    as_block(m.block).bypassed |= ins.follows
-    for lane in range(WARP_SIZE):
-        if has(mask, lane):
-            warp.bypassed[lane] = ins.pc
 
 
 def take_space(op: Op) -> int:

@@ -18,10 +18,10 @@ from ado.emulator.engine.lanes import has, operand, peek, poke
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import GPU_SCOPE, NEAREST, RUNNING, UPDATE, Instruction, Machine
 from ado.emulator.engine.taint import forbid, taint_of
+from ado.emulator.engine.warps import note_bypass
 from ado.emulator.instructions.access import (
     ORDERS,
     access_fields,
-    note_bypass,
     note_poll,
     reach,
     site_of,

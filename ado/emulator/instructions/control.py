@@ -1,6 +1,7 @@
 """Branches, exits and traps."""
 
 from ado.emulator.engine.state import CONTROL, HOST_CALL, Instruction, Machine
+from ado.emulator.instructions.access import site_of
 from ado.emulator.instructions.barrier import exit_threads
 from ado.emulator.instructions.compare import EQUAL, compare_integers
 from ado.emulator.instructions.moves import move
@@ -48,7 +49,7 @@ def _label(op: Op, name: Operand) -> str:
 def decode_branch(op: Op) -> None:
     op.take("uni")
     # ptxas lays out the code anew, which does away with most unconditional branches.
-    op.jump(_label(op, op.operands[0]), _BRANCH_COST if op.guard else None)
+    op.jump(_label(op, op.operands[0]), _BRANCH_COST if op.guard else None).fields["site"] = site_of(op)
 
 
 @instruction("brx.idx")

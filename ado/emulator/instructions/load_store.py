@@ -22,10 +22,10 @@ from ado.emulator.engine.state import (
     Machine,
 )
 from ado.emulator.engine.taint import forbid, taint_of
+from ado.emulator.engine.warps import note_bypass
 from ado.emulator.instructions.access import (
     ORDERS,
     access_fields,
-    note_bypass,
     note_poll,
     reach,
     site_of,

@@ -258,7 +258,7 @@ def guard_registers(listing: Listing, tags: dict[tuple[Value, bool], int]) -> Li
         numbers = [tags.setdefault(key, len(tags)) for key in keys]
         table = np.array([len(numbers), *numbers], np.int64)
         added = Step(handler, [], [], step.line, step.opcode, fields={"flag": is_a}, table=table)
-        added.guard, added.guard_negated = step.guard, step.guard_negated
+        added.guard, added.guard_negated, added.callers = step.guard, step.guard_negated, step.callers
         return [added] if numbers else []
 
     def among(values: Iterable[Value], is_a: bool = False) -> list[tuple[Value, bool]]:

@@ -12,7 +12,7 @@ from ado.emulator.memory import LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BITS
 from ado.emulator.options import coordinates
 from ado.emulator.program.dataflow import check_index
 from ado.emulator.program.storage import plain_name
-from ado.emulator.results import Fault, FaultKind, SourceLine
+from ado.emulator.results import Fault, FaultKind, SourceLine, called_from
 
 _ACCESSES = {state.READ: "read", state.WRITE: "write", state.UPDATE: "atomic", state.ASYNC_WRITE: "cp.async"}
 _BAD_OPERANDS = {
@@ -37,11 +37,9 @@ def fault_of(
 
 
 def _fault(device: DeviceState, kind: FaultKind, message: str, pc: int, block: int, thread: int) -> Fault:
-    file, line = device.program.steps[pc].line
-    request = device.request
-    return Fault(
-        kind, message, file, line, coordinates(block, request.grid), coordinates(thread, request.block)
-    )
+    step, request = device.program.steps[pc], device.request
+    place = coordinates(block, request.grid), coordinates(thread, request.block)
+    return Fault(kind, message, *step.line, *place, step.callers)
 
 
 def _split_thread(device: DeviceState, thread: int) -> tuple[int, int]:
@@ -49,8 +47,8 @@ def _split_thread(device: DeviceState, thread: int) -> tuple[int, int]:
 
 
 def line_at(device: DeviceState, pc: int) -> str:
-    file, line = device.program.steps[pc].line
-    return f"{PurePath(file).name}:{line}"
+    step = device.program.steps[pc]
+    return f"{PurePath(step.line.file).name}:{step.line.line}{called_from(step.callers)}"
 
 
 def shared_place(device: DeviceState, offset: int) -> str:

@@ -224,7 +224,7 @@ def mark_barriers(blocks: list[BasicBlock], bits: Iterator[int]) -> None:
                 step.fields |= {"barrier_bit": bit, "follows": possible}
                 possible |= bit
                 certain |= 0 if step.guard else bit
-            elif _is_own_store(step):
+            elif _carries_on(step):
                 step.fields["follows"] = possible & ~certain
         for successor in block.successors:
             if place[successor] > place[block]:
@@ -235,11 +235,8 @@ def mark_barriers(blocks: list[BasicBlock], bits: Iterator[int]) -> None:
                 every[successor] &= certain & ~repeated
 
 
-def _is_own_store(step: Step) -> bool:
-    """A store with no site may be two that the compiler merged, one of them before an early return."""
+def _carries_on(step: Step) -> bool:
+    """A store or a test. One with no site may be two that the compiler merged, one before an early return."""
     fields = step.fields
-    return (
-        fields.get("access", 0) > READ
-        and fields.get("space") not in (LOCAL, FRAME)
-        and fields.get("site", 0) > 0
-    )
+    stores = fields.get("access", 0) > READ and fields.get("space") not in (LOCAL, FRAME)
+    return (stores or (step.flow == state.BRANCH and step.guard is not None)) and fields.get("site", 0) > 0

@@ -214,6 +214,7 @@ class Op:
             handler, list(results), list(sources), self.line, self.statement.opcode, cost, fields, flow
         )
         step.guard, step.guard_negated = self.guard, self.guard_negated
+        step.callers = self.statement.location.callers
         self.listing.append(step)
         return step
 

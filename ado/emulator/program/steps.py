@@ -110,6 +110,7 @@ class Step:
     whole_block_barrier: bool = False
     table: np.ndarray | None = None
     host_call: HostCall | None = None
+    callers: tuple[SourceLine, ...] = ()
 
 
 Listing = list[Step | str]

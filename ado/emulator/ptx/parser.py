@@ -239,10 +239,8 @@ class LineTracker:
         known = [(file, line) for file, line, _ in chain if line and file in self._files]
         own = [(file, line) for file, line in known if file not in self._library]
         if own or known:
-            file, line = own[0] if own else known[-1]
-            self.location = Location(
-                SourceLine(self._files[file], line), chain if position[1] else (), not own
-            )
+            line, *callers = (SourceLine(self._files[file], line) for file, line in own or known[-1:])
+            self.location = Location(line, chain if position[1] else (), not own, tuple(callers))
         else:
             self.location = replace(self.location, site=())
 

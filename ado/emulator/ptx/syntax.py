@@ -145,6 +145,8 @@ class Location:
     site: tuple[tuple[int, int, int], ...] = ()
     """File, line and column at each level of inlining. Empty for code merged from several places."""
     in_library: bool = False
+    callers: tuple[SourceLine, ...] = ()
+    """The user's lines that `line` is inlined into, the outermost last."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,116 @@
+"""What the emulator's checks mean for a run."""
+
+from pathlib import Path
+
+import pytest
+from support.emulated import emulator
+from support.jobs import ARGS, COPY, cuda_job
+
+from ado.model.resolve import resize
+from ado.system.errors import InputError, VariantError
+
+HEADER = Path(__file__).parents[2] / "support" / "hopper.cuh"
+NOISY = """__device__ int noise;
+__global__ void k(const float* x, float* y, int n) {
+  __shared__ int last;
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  last = i;
+  __syncthreads();
+  noise = last;
+  if (i < n) y[i] = 2 * x[i];
+}"""
+
+
+def noisy(*names):
+    return emulator().measure(cuda_job(NOISY, variant={"intended_races": names}))
+
+
+def test_a_race_fails_unless_it_is_declared():
+    with pytest.raises(VariantError, match=r"k\.cu:5: shared-memory race"):
+        noisy("noise")
+    with pytest.raises(VariantError, match=r"k\.cu:7: global-memory race.* of noise.*intended_races"):
+        noisy("last")
+    assert noisy("last", "noise").profile.metrics.get("check.max_error") == 0
+    with pytest.raises(InputError, match="name nosie, but it has no such buffer"):
+        noisy("last", "nosie")
+
+
+def test_warp_synchronous_volatile_code_runs_with_a_warning():
+    swapped = "__shared__ volatile float s[64]; s[threadIdx.x ^ 1] = x[i ^ 1]; y[i] = 2 * s[threadIdx.x];"
+    (warning,) = (
+        emulator().measure(cuda_job(COPY.replace("y[i] = 2 * x[i];", f"{{ {swapped} }}"))).profile.warnings
+    )
+    assert "k.cu:3" in warning and "__syncwarp" in warning
+
+
+ROWS = """__global__ void k(const float* x, float* y, long long n) {
+  const INDEX row = blockIdx.x, width = n / gridDim.x;
+  for (INDEX column = threadIdx.x; column < width; column += 64) {
+    const INDEX i = row * width + column;
+    y[i] = 2 * x[i] + 0 * x[(threadIdx.x + 1) * 2654435761u >> 27];
+  }
+}"""
+
+
+def rows(index):
+    args = ARGS | {"n": {"dtype": "int64", "value": "n"}}
+    kernel = {"constraints": ["n % 1024 == 0"]}
+    job = cuda_job(
+        ROWS.replace("INDEX", index), args=args, launches=({"grid": ["n // 1024"]},), kernel=kernel
+    )
+    return emulator(2e6).measure(resize(job, {"n": 2**32 + 2**20}))
+
+
+@pytest.mark.parametrize("index", ["unsigned", "int"])
+def test_an_index_that_wraps_only_at_the_real_size_is_named(index):
+    with pytest.raises(VariantError, match=r"k\.cu:[45]: a 32-bit index wraps, where it should be [2-4],\d+"):
+        rows(index)
+
+
+def test_wide_indices_pass_and_so_does_a_hash_that_wraps_at_every_size():
+    assert rows("size_t").profile.details["check_size"]["n"] < 2**20
+
+
+STAGED = """#include "HEADER"
+__global__ void k(MAP x, float* y, int n) {
+  __shared__ __align__(128) float tiles[STAGES][64];
+  __shared__ u64 full[STAGES];
+  for (int s = 0; s < STAGES && t == 0; ++s) INIT(at(full + s), 1);
+  CLUSTER_SYNC;
+  for (int i = 1 - STAGES; i < 16; ++i) {
+    const int next = i + STAGES - 1, s = next % STAGES;
+    if (t == 0 && next < 16) {
+      EXPECT(at(full + s), 256);
+      RUN("cp.async.bulk.tensor.1d.shared::cluster.global" COUNTED " [%0], [%1, {%2}], [%3];",
+          "r"(at(tiles[s])), "l"(&x), "r"(blockIdx.x * 1024 + next * 64), "r"(at(full + s)));
+    }
+    if (i < 0) continue;
+    WAIT(at(full + i % STAGES), i / STAGES % 2);
+    y[blockIdx.x * 1024 + i * 64 + t] = 2 * tiles[i % STAGES][t];
+    __syncthreads();
+  }
+}"""
+
+
+def staged(stages, n, limit=2e9):
+    code = STAGED.replace("HEADER", str(HEADER)).replace("STAGES", str(stages))
+    launch = {"grid": ["n // 1024"], "cluster": [2], "args": ["x_map", "y", "n"]}
+    args, kernel = (
+        {"x_map": {"tensor_map": "x", "box": [64]}},
+        {"constraints": ["n % 2048 == 0"], "size": {"n": n}},
+    )
+    job = cuda_job(code, args=args, launches=(launch,), kernel=kernel)
+    return emulator(limit, device="h100").measure(job).profile.metrics
+
+
+def test_a_deeper_pipeline_is_modelled_as_faster():
+    shallow, deep = staged(1, 4096), staged(4, 4096)
+    assert shallow.get("tma.load_bytes") == deep.get("tma.load_bytes") == 4 * 4096
+    assert shallow.get("model.time_us") > 2 * deep.get("model.time_us")
+
+
+def test_a_launch_with_clusters_is_sampled_by_whole_clusters():
+    metrics = staged(2, 2**20, limit=4e6)
+    assert metrics.get("sample.blocks_pct") < 10
+    assert metrics.get("tma.load_bytes") == 4 * 2**20
+    assert metrics.get("model.dram.read_bytes") == pytest.approx(4 * 2**20, rel=0.01)
