@@ -1,6 +1,6 @@
 """The emulator's speed, start-up time and memory. Each figure is the best of several runs.
 
-python experiments/emulator_speed.py [--cold]
+python experiments/emulator_speed.py [--cold] [--against CHECKOUT]
 """
 
 import argparse
@@ -36,6 +36,11 @@ extern "C" __global__ void sgemm(const float* a, const float* b, float* c, int n
 extern "C" __global__ void add(const float* a, const float* b, float* c, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) c[i] = a[i] + b[i];
+}
+extern "C" __global__ void rotate(float* a, float* b, float* c, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    float first = a[i];
+    a[i] = b[i], b[i] = c[i], c[i] = first;
 }
 """
 REPEATS = 3
@@ -77,6 +82,22 @@ def sgemm_rate(ptx: Path, **changes: Any) -> float:
     return result.total.thread_instructions / seconds
 
 
+def wgmma_seconds() -> float:
+    """The built-in gemm's warp-specialized step, likewise with counters, caches and checks."""
+    from ado.config.devices import load_device
+    from ado.config.request import Request
+    from ado.measure.emulated.counting import count_whole
+    from ado.measure.emulated.session import LoadedJob
+    from ado.measure.emulated.stand_ins import stand_in_buffers
+
+    sizes = [f"size.{name}=512" for name in "mnk"]
+    job = Request(["kernel=gemm", "variant=specialized", "runner=emulator", *sizes]).points()[0].job
+    session = LoadedJob(job, load_device("h100"), stand_in_buffers(job, 0), 2e9)
+    seconds, (tally,) = best(lambda: count_whole(session, hot=False))
+    assert tally.total.tensor_flops_fp16 == 2 * 512**3
+    return seconds
+
+
 def add_rate(ptx: Path) -> float:
     arrays = random_arrays(1 << 23)
     seconds, _ = best(lambda: launch(ptx, "add", arrays, a100()))
@@ -109,6 +130,8 @@ def in_new_process(ptx: Path, name: str, size: int, **environment: str) -> tuple
 
 def child(ptx: str, name: str, size: str) -> None:
     arrays = random_arrays(*[int(size)] * (2 if name == "sgemm" else 1))
+    if name == "sgemm" and int(size) > 32:  # Not the first launch's time, then.
+        launch(Path(ptx), name, random_arrays(32, 32), a100())
     start = time.perf_counter()
     launch(Path(ptx), name, arrays, a100())
     seconds = time.perf_counter() - start
@@ -120,6 +143,7 @@ def child(ptx: str, name: str, size: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cold", action="store_true", help="also time a launch with an empty cache")
+    parser.add_argument("--against", help="a checkout of ado, whose emulator runs the SGEMM in turn")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
@@ -133,17 +157,29 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "speed.cu")
         source.write_text(SOURCE)
-        ptx = build(BuildRequest(source, "sm_80", entries=("sgemm", "add"))).ptx_path
+        ptx = build(BuildRequest(source, "sm_80", entries=("sgemm", "add", "rotate"))).ptx_path
         print("Tiled 512³ SGEMM, million thread instructions a second (target: 300 with counters)")
         print(f"  counters, caches and checks {sgemm_rate(ptx) / 1e6:7.0f}")
-        print(f"  without the shared checks   {sgemm_rate(ptx, check_races=False) / 1e6:7.0f}")
+        print(f"  without the race checks     {sgemm_rate(ptx, check_races=False) / 1e6:7.0f}")
         print(f"  without counters either     {sgemm_rate(ptx, check_races=False, count=False) / 1e6:7.0f}")
+        seconds = best(lambda: launch(ptx, "sgemm", random_arrays(512, 512), a100()))[0]
+        print(
+            f"512³ by TMA and wgmma: {wgmma_seconds() / seconds:.2f}× the SGEMM's {seconds:.2f} s (target: 1)"
+        )
+        if arguments.against:
+            paths = {"PYTHONPATH": arguments.against}, {}
+            rounds = [[in_new_process(ptx, "sgemm", 512, **path)[0] for path in paths] for _ in range(5)]
+            before, now = np.min(rounds, axis=0)
+            print(f"The SGEMM's speed is {before / now:.2f}× that in {arguments.against} (target: 0.7)")
         ours, theirs = add_rate(ptx), simulator_rate()
         print(f"Vector add: {ours:,.0f} threads a second; numba's simulator {theirs:,.0f}")
         print(f"  {ours / theirs:,.0f}× (target: 3,000×)")
         for size in (1 << 20, 1 << 26):
-            extra = in_new_process(ptx, "add", size)[1]
-            print(f"Peak memory beyond {12 * size >> 20} MiB of buffers: {extra:.0f} MiB")
+            once, both = (in_new_process(ptx, name, size)[1] for name in ("add", "rotate"))
+            print(
+                f"Peak memory beyond {12 * size >> 20} MiB of buffers: {once:.0f} MiB, "
+                f"or {both:.0f} if all are read and written"
+            )
         print(f"First launch in a process: {in_new_process(ptx, 'sgemm', 32)[0]:.2f} s")
         if arguments.cold:
             print(

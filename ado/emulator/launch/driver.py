@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ado.emulator.engine import state
-from ado.emulator.launch.device import DeviceState, Resident
+from ado.emulator.launch.device import DeviceState
 from ado.emulator.launch.faults import doubts, engine_fault
 from ado.emulator.launch.hangs import deadlock, endless_loop, endless_wait
 from ado.emulator.launch.host import Host
@@ -16,7 +16,6 @@ from ado.emulator.program.assemble import Program
 from ado.emulator.results import Counters, Fault, FaultKind, Footprint, Result, SourceLine
 
 _SLICE_STEPS = 2_000_000
-_WAITING = "every thread waits"
 # Blocks that wait for one another must be resident together. No GPU holds more than this.
 _MAX_RESIDENT_THREADS = 160 * 2048
 _MAX_RESIDENT_BYTES = 1 << 30
@@ -56,7 +55,7 @@ def _run(device: DeviceState, host: Host) -> Fault | None:
             sampled = device.request.block_count < math.prod(device.request.grid)
             if sampled and machine["stalled"]:
                 return None
-            return endless_wait(device) if reason == _WAITING else endless_loop(device, reason)
+            return endless_wait(device) if _only_waits(device) else endless_loop(device, reason)
         if machine["event_count"] > state.EVENT_COUNT * 3 // 4:
             device.forget_events()
         until = min(int(machine["executed"]) + _SLICE_STEPS, limit)
@@ -90,9 +89,9 @@ class _Watchdog:
             self._states.clear()
             self._confirming = False
             return None
-        if changes == self._changes and all(map(_only_waits, self._device.residents)):
+        if changes == self._changes and _only_waits(self._device):
             if self._confirming:
-                return _WAITING
+                return "every thread waits"
             self._confirming = True
             for resident in self._device.residents:  # A lane may have given up, and gone on to other work.
                 resident.warps["refused"] = 0
@@ -108,11 +107,13 @@ class _Watchdog:
         return None
 
 
-def _only_waits(resident: Resident) -> bool:
-    """Is every lane at a barrier, or in a wait that has failed?"""
-    warps = resident.warps
-    busy = warps["live"] & ~(warps["at_barrier"] | warps["at_collective"] | warps["refused"])
-    return not busy.any()
+def _only_waits(device: DeviceState) -> bool:
+    """Is every lane in a wait that has failed, or at a barrier behind one?"""
+    for warps in (resident.warps for resident in device.residents if resident.cluster["running"][0]):
+        busy = warps["live"] & ~(warps["at_barrier"] | warps["at_collective"] | warps["refused"])
+        if busy.any() or not warps["refused"].any():
+            return False
+    return True
 
 
 def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:

@@ -2,10 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -61,7 +60,8 @@ class LoadedJob:
             }
             self._kernels = [modules[step.program.ptx_path].kernel(step.kernel.symbol) for step in self.steps]
         self.warnings: dict[str, None] = {}
-        self.wraps: dict[SourceLine, int] = {}
+        self.wraps: set[SourceLine] = set()
+        self.harmless_wraps: Collection[SourceLine] | None = None  # With None, all are
         names = set(buffers).union(*(kernel.variables for kernel in self._kernels))
         if unknown := sorted(set(job.intended_races) - names):
             raise InputError(
@@ -106,13 +106,13 @@ class LoadedJob:
 
     def require_clean(self, index: int, result: Result) -> None:
         name = self.steps[index].kernel.name
-        if result.fault:
-            wrapped = result.wraps if result.fault.kind == FaultKind.OUT_OF_BOUNDS else {}
-            raise KernelFault(
-                "; ".join([_describe(result.fault, name), *map(describe_wrap, wrapped.items())])
-            )
+        harmless = result.wraps if self.harmless_wraps is None else self.harmless_wraps
+        problems = [_describe_wrap(*wrap) for wrap in result.wraps.items() if wrap[0] not in harmless][:1]
+        problems += [_describe(result.fault, name)] if result.fault else []
+        if problems:
+            raise KernelFault("; ".join(problems))
         self.warnings |= dict.fromkeys(result.warnings)
-        self.wraps |= result.wraps
+        self.wraps.update(result.wraps)
         if not result.complete:
             raise _too_long(name, "a single block is too long, or needs all the others")
 
@@ -140,11 +140,8 @@ def _entry_registers(step: Prepared) -> int:
     return step.kernel.resources.registers if ".minnctapersm" in header or ".maxnreg" in header else 0
 
 
-def describe_wrap(wrap: tuple[SourceLine, int]) -> str:
-    (file, line), value = wrap
-    return (
-        f"{Path(file).name}:{line}: a 32-bit index wraps, where it should be {value:,}: compute it in 64 bits"
-    )
+def _describe_wrap(line: SourceLine, value: int) -> str:
+    return f"{line}: a 32-bit index wraps at the real size, where it should be {value:,}: use 64 bits"
 
 
 def _too_long(kernel: str, why: str) -> OverBudget:

@@ -15,7 +15,7 @@ from ado.measure.data import FIRST, VARIED, Conversion, Draw, Inputs, has_varied
 from ado.measure.emulated.counting import count_sampled, count_whole, forecast, run_uncounted
 from ado.measure.emulated.demand import Tally
 from ado.measure.emulated.profiles import build_profile
-from ado.measure.emulated.session import KernelFault, LoadedJob, OverBudget, describe_wrap, prepare_launches
+from ado.measure.emulated.session import LoadedJob, OverBudget, prepare_launches
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
@@ -104,15 +104,10 @@ class _Emulation:
             except OverBudget:
                 pass  # later blocks were longer than the first, so sample after all
         session = self._stand_in_session(watches_indices=self.checked_wraps is not None)
+        # Arithmetic that wraps at the checked size too, as a hash does, is known to give the right result.
+        session.harmless_wraps = self.checked_wraps
         tallies = count_sampled(session, self.costs, self.hot)
         self.warnings |= session.warnings
-        # Arithmetic that wraps at the checked size too, as a hash does, is known to give the right result.
-        for wrap in session.wraps.items():
-            if wrap[0] not in (self.checked_wraps or ()):
-                size = format_size(self.job.size)
-                raise KernelFault(
-                    f"{describe_wrap(wrap)}; that is at {size}, and only a smaller size is checked"
-                )
         return tallies
 
     def _check(self, job: Job, run: Callable[[LoadedJob], T]) -> tuple[T, Checker]:

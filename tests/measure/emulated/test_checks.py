@@ -63,7 +63,10 @@ def rows(index):
 
 @pytest.mark.parametrize("index", ["unsigned", "int"])
 def test_an_index_that_wraps_only_at_the_real_size_is_named(index):
-    with pytest.raises(VariantError, match=r"k\.cu:[45]: a 32-bit index wraps, where it should be [2-4],\d+"):
+    with pytest.raises(
+        VariantError,
+        match=r"k\.cu:[345]: a 32-bit index wraps .* should be [2-4],\d+",
+    ):
         rows(index)
 
 
