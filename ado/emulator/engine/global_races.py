@@ -11,10 +11,11 @@ from typing import Any
 
 from ado.emulator.engine.clocks import TIME_SHIFT, happened_before, may_race, pass_fence, tick
 from ado.emulator.engine.global_memory import buffer_at, offset_in_buffer
-from ado.emulator.engine.intrinsics import as_cluster, as_event, as_warp, i32, i64, lowest_bit
+from ado.emulator.engine.intrinsics import as_cluster, as_event, as_warp, i32, i64, lowest_bit, warp_size
 from ado.emulator.engine.lanes import fail, has, instruction_at, warp_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
+    ALL_LANES,
     EVENT_BYTES,
     EVENT_COUNT,
     GLOBAL_RACE,
@@ -171,10 +172,26 @@ def _watch_word(m: Machine, ins: Instruction, now: int, address: int, writes: La
         writes[0] = now
 
 
+@inline
+def _watch_fresh_words(m: Machine, own: int, idle: int, is_exclusive: bool, shift: int) -> bool:
+    """The common case, in loops that vectorize: adjacent lanes are the first to touch their words."""
+    buffer, start = buffer_at(m, m.watched[0]), offset_in_buffer(m.watched[0])
+    writes, reads, earlier = i32(buffer.writes + start), i32(buffer.reads + start), 0
+    for index in range(warp_size() << shift):
+        earlier |= writes[index] | reads[index]
+    target = writes if is_exclusive else reads
+    for index in range(0 if earlier else warp_size() << shift):
+        target[index] = own | index >> shift | (idle >> (index >> shift) & 1) * _IDLE
+    return earlier == 0
+
+
 def watch_global(m: Machine, ins: Instruction, mask: int) -> None:
     """Check the `watched` addresses of the access in hand. A write takes `changed_lanes`."""
     event, size = _event_now(m, ins) << EVENT_SHIFT, ins.size
     is_exclusive, idle = ins.access != READ and not ins.strong, 0 if ins.access == READ else ~m.changed_lanes
+    is_whole = mask == ALL_LANES and m.contiguous and size >= 4
+    if event and is_whole and _watch_fresh_words(m, event | _BYTES, idle, is_exclusive, lowest_bit(size) - 2):
+        return
     while event and mask and m.stop == RUNNING:
         lane = lowest_bit(mask)
         mask &= mask - 1

@@ -197,7 +197,9 @@ class DeviceState:
     def _shadow(self, window: int, buffer: Buffer) -> None:
         unchecked = window == PARAMETER_WINDOW or plain_name(buffer.name) in self.request.options.unchecked
         for name in ("writes", "reads") if self.machine["checking"] and not unchecked else ():
-            shadow = self._held[window, name] = sparse_zeros(buffer.data.size // 4 + 1, np.int32)
+            # A sample may touch a word here and there in gigabytes. Otherwise huge pages are much quicker.
+            zeros = np.zeros if self.request.options.blocks is None else sparse_zeros
+            shadow = self._held[window, name] = zeros(buffer.data.size // 4 + 1, np.int32)
             self.buffer_table[name][window] = shadow.ctypes.data
 
     def _set(self, **fields: int | np.ndarray) -> None:
