@@ -80,6 +80,8 @@ CHOOSE(staged) {
         if (IS(fence_before_write)) PROXY_FENCE;
         for (int i = t; i < TILE / 4; i += 128) tile[i] = in[round * TILE / 4 + i];
         if (!IS(no_fence_for_wgmma) && !IS(fence_before_write) && !(IS(one_thread_fences) && t)) PROXY_FENCE;
+        if (IS(no_fence_after_cp_async))
+            RUN("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;", "r"(at(tile + t)), "l"(in + t + 9));
         if (!IS(no_barrier_for_wgmma)) __syncthreads();
         u32 d[4] = {}, a[4] = {in[t], in[t + 1], 3, 4};
         MMA_FENCE;

@@ -41,7 +41,7 @@ def entry(kernel, bug):
 @cache
 def program():
     pairs = [(kernel, "") for kernel in SHAPES] + [(kernel, bug) for bug, (kernel, *_) in BUGS.items()]
-    pairs += [(kernel, bug) for bug, kernel in UNPLACED.items()]
+    pairs += [(kernel, bug) for bug, kernel in UNPLACED.items()] + [("staged", "no_fence_after_cp_async")]
     return build(BuildRequest(SOURCE, "sm_90a", entries=tuple(entry(*pair) for pair in pairs)))
 
 
@@ -66,6 +66,12 @@ def test_a_race_names_the_lines_of_both_parties(bug):
     lines = [LINES[line - 1] for line in (fault.line, *map(int, re.findall(r"\.cu:(\d+)", fault.message)))]
     assert any("MMA(" in line or "wgmma" in line for line in lines), str(fault)
     assert any("LOAD(" in line or "tile[i] =" in line for line in lines), str(fault)
+
+
+def test_no_fence_after_cp_async_is_a_warning():
+    result = provoke("staged", "no_fence_after_cp_async")[0]
+    assert result.complete, str(result.fault)
+    assert "missing proxy fence after the cp.async" in result.warnings[0]
 
 
 @pytest.mark.parametrize("kernel", SHAPES)

@@ -22,6 +22,7 @@ from ado.emulator.engine.lanes import instruction_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.races import report, second_reader
 from ado.emulator.engine.state import (
+    ASYNC_WRITE,
     NO_PROXY_FENCE,
     NOT_LANDED,
     PENDING_BYTES,
@@ -65,7 +66,10 @@ def begin_read(m: Machine, ins: Instruction, lane: int, host: int, size: int) ->
         elif write & TAINTED:
             unwritten, m.origin = True, pc_of(write)
         elif _lacks_fence(m, write):
-            report(m, NO_PROXY_FENCE, ins, lane, granule, write)
+            if instruction_at(m, pc_of(write)).access == ASYNC_WRITE:
+                ins.warning = pc_of(write) + 1  # Triton leaves this fence out, and GPUs get it right.
+            else:
+                report(m, NO_PROXY_FENCE, ins, lane, granule, write)
     return unwritten
 
 

@@ -68,6 +68,12 @@ def doubts(device: DeviceState) -> tuple[tuple[str, ...], dict[SourceLine, int]]
         step, value = device.program.steps[pc], int(device.code["warning"][pc])
         if step.handler is check_index:
             wraps[step.line] = value
+        elif not device.code["volatile"][pc]:
+            if not step.line.file.endswith(".py"):  # There, it is the compiler's doing.
+                warnings[step.line] = (
+                    f"{line_at(device, pc)}: missing proxy fence after the cp.async at "
+                    f"{line_at(device, value - 1)}; PTX asks for fence.proxy.async after the wait for it"
+                )
         else:
             warnings[step.line] = (
                 f"{line_at(device, pc)}: lanes of a warp pass data through volatile memory (see also "
