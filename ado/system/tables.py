@@ -34,7 +34,6 @@ class DelimitedTable:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each later row that is not blank, with its line. Rows may be shorter or longer than the header."""
-        csv.field_size_limit(MAX_LINE_CHARACTERS)
         width = len(self.header)
         for number, line in enumerate(islice(self.file.lines(), self.line, None), self.line + 1):
             cells = split(line, self.delimiter)
@@ -58,6 +57,7 @@ def split(line: str, delimiter: str) -> list[str]:
         cells = row[1 : -2 if open_ended else -1].split(f'"{delimiter}"')
         if row.count('"') == 2 * len(cells) and row[-2 if open_ended else -1] == '"':
             return [*cells, ""] if open_ended else cells
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
     return next(csv.reader((line,), delimiter=delimiter, skipinitialspace=True), [])
 
 
@@ -68,7 +68,6 @@ def find_table(
 
     `clue` is lower-case text that the header must hold; it spares splitting every other line.
     """
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
     for number, line in enumerate(file.lines(), 1):
         if clue not in line.lower():
             continue

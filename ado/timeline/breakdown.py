@@ -1,18 +1,24 @@
-"""Where each GPU's time went, with overlap counted once: kernels, copies, and gaps by their cause."""
+"""Where each GPU's time went, with overlap counted once: kernels, copies, and gaps by their cause.
+
+That is for all of a timeline, or for a window, an NVTX range, or what follows start-up.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
+from ado.system.errors import InputError, unknown
+from ado.system.units import format_time
 from ado.timeline.model import (
     COMPUTE,
     COPIES,
     COPY_NAMES,
     KERNELS,
+    MAX_TIME_NS,
     TRANSFERS,
     UNKNOWN,
     HostMemory,
@@ -21,15 +27,29 @@ from ado.timeline.model import (
     Operation,
     Operations,
     Timeline,
+    groups,
     of_kind,
+    positions_in,
 )
-from ado.timeline.selection import Excerpt, Lane, groups, startup_end
 
 # A launch takes the host up to about this long, even from Python. In a longer gap it did something else.
 LAUNCH_GAP_NS = 50_000
 _WAITS = re.compile(r"Synchronize|Free(?!Async)|Memcpy(?!.*Async)")
-_RANGES_TRIED = 30
-_LEAST_RANGE_SHARE = 0.2
+
+_MOST_LAUNCHES = 0.2  # of all, that start-up may hold
+_FEW_LAUNCHES = 0.02
+_LEAST_STEADY_LAUNCHES = 10
+_ONE_OFF = 4  # a pause this many times longer than any later one is not part of the loop
+_LEAST_SHARE = 0.02  # of the span
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One GPU's work, and the time over which it counts as either busy or idle."""
+
+    gpu: int
+    activities: np.ndarray
+    period: Intervals
 
 
 @dataclass(frozen=True)
@@ -44,77 +64,6 @@ class Gaps:
     @property
     def stalls(self) -> Intervals:
         return self.host | self.queued | self.after_sync
-
-
-@dataclass(frozen=True)
-class Blame:
-    """Nanoseconds of idle time, summed over GPUs."""
-
-    calls: list[tuple[str, int]]  # by the API call that the host was in, longest first
-    outside_calls: int | None  # None where calls were not traced
-    range: tuple[str, int] | None  # the range that fits the gaps most closely
-
-
-def sort_gaps(timeline: Timeline, lane: Lane, idle: Intervals) -> Gaps:
-    long = idle.lengths > LAUNCH_GAP_NS
-    calls = _calls_of(timeline, lane)
-    waits = [index for index in np.unique(calls["name"]).tolist() if _WAITS.search(timeline.names[index])]
-    woke_in = idle.index_of(calls["end"][np.isin(calls["name"], waits)])
-    synced = np.isin(np.arange(len(idle)), woke_in)
-    queued = _was_queued(lane, calls, idle)
-    after_sync = ~long & synced & ~queued
-    return Gaps(
-        idle.where(long & ~queued),
-        idle.where(long & queued),
-        idle.where(after_sync),
-        idle.where(~long & ~after_sync),
-    )
-
-
-def blame(timeline: Timeline, idle: Sequence[tuple[Lane, Intervals]]) -> Blame:
-    by_call: Counter[str] = Counter()
-    in_range: Counter[str] = Counter()
-    range_total: Counter[str] = Counter()
-    outside = None
-    for lane, gaps in idle:
-        calls = _calls_of(timeline, lane)
-        if len(calls):
-            outside = (outside or 0) + (gaps - Intervals.of(calls)).total
-        for name, own in _most_overlapping(calls, gaps, 3):
-            by_call[timeline.names[name]] += (own & gaps).total
-        ranges = timeline.ranges[np.isin(timeline.ranges["process"], np.unique(lane.activities["process"]))]
-        for name, own in _most_overlapping(ranges, gaps, _RANGES_TRIED):
-            in_range[timeline.names[name]] += (own & gaps).total
-            range_total[timeline.names[name]] += own.total
-    least = _LEAST_RANGE_SHARE * sum(gaps.total for _, gaps in idle)
-    # A range around the whole step holds every gap and says nothing: prefer one that holds little else.
-    fits = {name: (ns / range_total[name]) ** 2 * ns for name, ns in in_range.items() if ns >= least and ns}
-    best = max(fits, key=fits.__getitem__, default=None)
-    return Blame(by_call.most_common(), outside, None if best is None else (best, in_range[best]))
-
-
-def _calls_of(timeline: Timeline, lane: Lane) -> np.ndarray:
-    """The calls of the threads that feed this GPU. A watchdog thread that always waits explains nothing."""
-    feeds = np.isin(timeline.calls["thread"], np.unique(lane.activities["thread"]))
-    return timeline.calls if feeds.all() else timeline.calls[feeds]
-
-
-def _was_queued(lane: Lane, calls: np.ndarray, idle: Intervals) -> np.ndarray:
-    """Whether the call that issued the work after each gap had returned when the gap began."""
-    if not len(calls) or not len(lane.activities):
-        return np.zeros(len(idle), bool)
-    following = np.searchsorted(lane.activities["start"], idle.ends).clip(max=len(lane.activities) - 1)
-    launched = lane.activities["launched"][following]
-    order = np.argsort(calls["start"], kind="stable")
-    call = order[np.searchsorted(calls["start"][order], launched).clip(max=len(calls) - 1)]
-    ends_the_gap = lane.activities["start"][following] == idle.ends
-    return ends_the_gap & (launched != UNKNOWN) & (calls["end"][call] <= idle.starts)
-
-
-def _most_overlapping(events: np.ndarray, gaps: Intervals, count: int) -> list[tuple[int, Intervals]]:
-    overlap = np.bincount(events["name"], gaps.within(events))
-    names = [name for name in np.argsort(-overlap)[:count].tolist() if overlap[name] > 0]
-    return [(name, Intervals.of(events[events["name"] == name])) for name in names]
 
 
 class GpuTime:
@@ -144,9 +93,30 @@ class GpuTime:
             exposed | Intervals.of(transfers[transfers["memory"] == HostMemory.FAULTED])
         ).total
 
+    def calls(self) -> np.ndarray:
+        """Of the threads that feed this GPU. A watchdog thread that always waits explains nothing."""
+        calls = self._timeline.calls
+        feeds = np.isin(calls["thread"], np.unique(self.lane.activities["thread"]))
+        return calls if feeds.all() else calls[feeds]
+
     @cached_property
     def gaps(self) -> Gaps:
-        return sort_gaps(self._timeline, self.lane, self.lane.period - self._busy)
+        idle, calls = self.lane.period - self._busy, self.calls()
+        woke_in = idle.index_of(self._timeline.named(calls, _WAITS)["end"])
+        long, queued = idle.lengths > LAUNCH_GAP_NS, self._was_queued(calls, idle)
+        after_sync = ~long & np.isin(np.arange(len(idle)), woke_in) & ~queued
+        return Gaps(*map(idle.where, (long & ~queued, long & queued, after_sync, ~long & ~after_sync)))
+
+    def _was_queued(self, calls: np.ndarray, idle: Intervals) -> np.ndarray:
+        """Whether the call that issued the work after each gap had returned when the gap began."""
+        work = self.lane.activities
+        if not len(calls) or not len(work):
+            return np.zeros(len(idle), bool)
+        following = np.searchsorted(work["start"], idle.ends).clip(max=len(work) - 1)
+        launched = work["launched"][following]
+        call = positions_in(calls["start"], launched)
+        ends_the_gap = work["start"][following] == idle.ends
+        return ends_the_gap & (launched != UNKNOWN) & (calls["end"][call] <= idle.starts)
 
     @cached_property
     def kernels(self) -> list[Operation]:
@@ -174,12 +144,39 @@ class GpuTime:
 
 @dataclass(frozen=True)
 class Breakdown:
-    selection: Excerpt
-    gpus: list[GpuTime]
+    """Of a whole timeline, or of a part of it."""
 
-    @classmethod
-    def of(cls, selection: Excerpt) -> "Breakdown":
-        return cls(selection, [GpuTime(selection.timeline, lane) for lane in selection.lanes])
+    timeline: Timeline
+    lanes: list[Lane]
+
+    @cached_property
+    def activities(self) -> np.ndarray:
+        if len(self.lanes) == 1:
+            return self.lanes[0].activities
+        return np.concatenate([self.timeline.activities[:0], *(lane.activities for lane in self.lanes)])
+
+    @cached_property
+    def period(self) -> Intervals:
+        return reduce(or_, (lane.period for lane in self.lanes), Intervals.union([], []))
+
+    def between(self, start: int | None, end: int | None) -> "Breakdown":
+        """Work that crosses an edge is cut there."""
+        window = Intervals.between(start, end)
+        if not len(window):
+            return Breakdown(self.timeline, [])
+        first, last = window.starts[0], window.ends[0]
+        lanes = []
+        for lane in self.lanes:
+            starts, ends = lane.activities["start"], lane.activities["end"]
+            inside = lane.activities[(starts < last) & ((ends > first) | (starts >= first))]
+            inside["start"], inside["end"] = inside["start"].clip(min=first), inside["end"].clip(max=last)
+            if len(period := lane.period & window):
+                lanes.append(Lane(lane.gpu, inside, period))
+        return Breakdown(self.timeline, lanes)
+
+    @cached_property
+    def gpus(self) -> list[GpuTime]:
+        return [GpuTime(self.timeline, lane) for lane in self.lanes]
 
     @cached_property
     def working(self) -> list[GpuTime]:
@@ -197,14 +194,7 @@ class Breakdown:
     @cached_property
     def kernels(self) -> Operations:
         """Summed over the GPUs, longest first."""
-        merged: dict[str, Operation] = {}
-        for op in (op for gpu in self.gpus for op in gpu.kernels):
-            if known := merged.get(op.name):
-                covered = (known.covered_ns or 0) + (op.covered_ns or 0)
-                count, total = known.count + op.count, known.total_ns + op.total_ns
-                op = Operation(op.name, op.kind, count, total, covered_ns=covered)
-            merged[op.name] = op
-        return Operations(merged.values()).longest_first()
+        return Operations(op for gpu in self.gpus for op in gpu.kernels).merged().longest_first()
 
     @property
     def copies(self) -> Operations:
@@ -212,7 +202,7 @@ class Breakdown:
 
     def time_of(self, kernel: Operation) -> float:
         """What a kernel holds of `span`."""
-        return (kernel.covered_ns or 0) / len(self.working)
+        return kernel.covered_ns / len(self.working)
 
 
 @dataclass(frozen=True)
@@ -227,11 +217,115 @@ def gain(saved: float, total: float) -> float | None:
     return total / (total - saved) if saved < 0.999 * total else None
 
 
-def split_phases(selection: Excerpt, find_startup: bool = True) -> Phases:
-    whole = Breakdown.of(selection)
-    end = startup_end(selection) if find_startup else None
-    if end is None:
-        return Phases(whole, whole)
-    return Phases(
-        whole, Breakdown.of(selection.between(end, None)), Breakdown.of(selection.between(None, end))
+def select(
+    timeline: Timeline, window_us: tuple[float | None, float | None] | None = None, nvtx: str | None = None
+) -> Breakdown:
+    lanes = [Lane(gpu, own, Intervals.around(own)) for gpu, own in groups(timeline.activities, "gpu")]
+    selection = Breakdown(timeline, lanes)
+    if nvtx is not None and lanes:
+        selection = _launched_in(selection, nvtx)
+    if window_us is None or not lanes:
+        return selection
+    start, end = (
+        None if us is None else int(np.clip(us * 1e3, -MAX_TIME_NS, MAX_TIME_NS)) for us in window_us
     )
+    inside = selection.between(start, end)
+    if not len(inside.activities):
+        times = (selection.activities["start"].min(), selection.activities["end"].max())
+        first, last = (format_time(ns / 1e3) for ns in times)
+        raise InputError(f"no GPU work falls in that window; the work runs from {first} to {last}")
+    return inside
+
+
+def _launched_in(whole: Breakdown, name: str) -> Breakdown:
+    """The GPU runs behind the host, so a range stands for the work that was issued while it was open.
+
+    Any thread of the process counts, since PyTorch launches the backward pass from a thread of its own.
+    """
+    open_in = {
+        process: Intervals.of(own) for process, own in groups(_ranges_named(whole.timeline, name), "process")
+    }
+    if not (whole.activities["launched"] != UNKNOWN).any():
+        raise InputError(
+            "the trace has no API calls to tie GPU work to a range; record with --trace=cuda,nvtx"
+        )
+    lanes = []
+    for lane in whole.lanes:
+        chosen = np.zeros(len(lane.activities), bool)
+        period = Intervals.union([], [])
+        for process, instances in open_in.items():
+            instance = instances.index_of(lane.activities["launched"])
+            ours = (instance >= 0) & (lane.activities["process"] == process)
+            chosen |= ours
+            period |= _project(instances, instance[ours], lane.activities[ours], lane.activities[~ours])
+        if chosen.any():
+            others_only = Intervals.of(lane.activities[~chosen]) - Intervals.of(lane.activities[chosen])
+            lanes.append(Lane(lane.gpu, lane.activities[chosen], period - others_only))
+    if not lanes:
+        raise InputError(f"no GPU work was launched inside the range '{name}'")
+    return Breakdown(whole.timeline, lanes)
+
+
+def _project(instances: Intervals, instance: np.ndarray, work: np.ndarray, others: np.ndarray) -> Intervals:
+    """Each instance's time on the GPU: its work, and the idle time around it while the range was open."""
+    first, last = np.full(len(instances), MAX_TIME_NS), np.full(len(instances), -MAX_TIME_NS)
+    np.minimum.at(first, instance, work["start"])
+    np.maximum.at(last, instance, work["end"])
+    used = first <= last
+    first, last, instances = first[used], last[used], instances.where(used)
+    busy = Intervals.of(others)
+    free_since = np.append(-MAX_TIME_NS, busy.ends)[np.searchsorted(busy.starts, first)]
+    free_until = np.append(busy.starts, MAX_TIME_NS)[np.searchsorted(busy.ends, last, side="right")]
+    return Intervals.union(
+        np.minimum(first, np.maximum(instances.starts, free_since)),
+        np.maximum(last, np.minimum(instances.ends, free_until)),
+    )
+
+
+def _ranges_named(timeline: Timeline, name: str) -> np.ndarray:
+    """Those with just that name, or else those whose name holds it: ProfilerStep takes every step."""
+    known = {timeline.names[index]: index for index in np.unique(timeline.ranges["name"]).tolist()}
+    if not known:
+        raise InputError("the trace has no NVTX ranges; record with --trace=cuda,nvtx, or use --window")
+    wanted = [known[name]] if name in known else [index for text, index in known.items() if name in text]
+    if not wanted:
+        raise InputError(unknown("range", name, known))
+    return timeline.ranges[np.isin(timeline.ranges["name"], wanted)]
+
+
+def split_phases(whole: Breakdown) -> Phases:
+    if (end := _startup_end(whole)) is None:
+        return Phases(whole, whole)
+    return Phases(whole, whole.between(end, None), whole.between(None, end))
+
+
+def _startup_end(selection: Breakdown) -> int | None:
+    """Where loading, compiling and first allocations end: the last early pause whose like never comes again.
+
+    None where there is no such pause, as in a trace that was captured in the steady state.
+    """
+    ends = [_lane_startup_end(lane.activities) for lane in selection.lanes if len(lane.activities)]
+    end = max((end for end in ends if end is not None), default=None)
+    starts = of_kind(selection.activities, *COMPUTE)["start"]
+    # One GPU's start-up may be the others' steady state.
+    return end if end is not None and (starts < end).sum() <= _MOST_LAUNCHES * len(starts) else None
+
+
+def _lane_startup_end(activities: np.ndarray) -> int | None:
+    kernels = of_kind(activities, *COMPUTE)
+    count = len(kernels)
+    if count < _LEAST_STEADY_LAUNCHES:
+        return None
+    first = activities["start"].min()
+    pauses = kernels["start"] - np.append(first, np.maximum.accumulate(kernels["end"])[:-1])
+    longest_later = np.append(np.maximum.accumulate(pauses[::-1])[::-1][1:], 0)
+    earlier = np.arange(count)
+    # Once every kernel has run many times, the program is in its loop, and a pause is a real stall.
+    last_newcomer = np.unique(kernels["name"], return_index=True)[1].max()
+    candidates = np.flatnonzero(
+        (pauses > _ONE_OFF * longest_later)
+        & (pauses > _LEAST_SHARE * (activities["end"].max() - first))
+        & (earlier <= min(_MOST_LAUNCHES * count, count - _LEAST_STEADY_LAUNCHES))
+        & ((earlier <= last_newcomer) | (earlier <= _FEW_LAUNCHES * count))
+    )
+    return int(kernels["start"][candidates[-1]]) if len(candidates) else None

@@ -1,14 +1,27 @@
 """One small rule for each way in which an application loses GPU time, and the ranking of what they find."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ado.model.kernel_names import short_name
 from ado.model.profile import Bound, Diagnosis, Finding
 from ado.model.vocabulary import Metric
 from ado.system.units import counted, duration, format_bytes, format_number, format_speedup, percent
-from ado.timeline.breakdown import LAUNCH_GAP_NS, Breakdown, Phases, blame, gain
-from ado.timeline.model import COMPUTE, KERNELS, TRANSFERS, HostMemory, Kind, Operation, Operations, Summary
+from ado.timeline.breakdown import LAUNCH_GAP_NS, Breakdown, Phases, gain
+from ado.timeline.model import (
+    COMPUTE,
+    KERNELS,
+    TRANSFERS,
+    HostMemory,
+    Intervals,
+    Kind,
+    Operation,
+    Operations,
+    Summary,
+)
 
 LAUNCH_FIX = "Fuse the short kernels, give each launch more work, or replay the sequence as a CUDA graph."
 KERNEL_FIX = "Find its limiter with ncu: `ado profile -- COMMAND`, or `ado import` of an ncu report."
@@ -16,6 +29,8 @@ _SMALL_COPY_BYTES = 100_000  # below this, a copy's time is mostly latency
 _SHORT_KERNEL_NS = 10_000  # about what its launch costs the host
 _UNEVEN = 1.1
 _WORTH_NAMING = 0.1  # of the idle time
+_RANGES_TRIED = 30
+_LEAST_RANGE_SHARE = 0.2
 
 # Shares of the steady state.
 TOO_SMALL = 0.02
@@ -59,51 +74,77 @@ class Loss:
 
 
 def idle_gaps(run: Breakdown) -> Loss | None:
-    stalls = [(gpu.lane, gpu.gaps.stalls) for gpu in run.working]
-    total = sum(gaps.total for _, gaps in stalls)
+    stalls = [gpu.gaps.stalls for gpu in run.working]
+    total = sum(gaps.total for gaps in stalls)
     if not total:
         return None
-    gaps = max((gaps for _, gaps in stalls), key=lambda gaps: gaps.lengths.max(initial=0))
+    gaps = max(stalls, key=lambda gaps: gaps.lengths.max(initial=0))
     longest = gaps.lengths.argmax()
     evidence = [
-        f"The GPU waits in {counted(sum(len(gaps) for _, gaps in stalls), 'gap')}; the longest is "
+        f"The GPU waits in {counted(sum(map(len, stalls)), 'gap')}; the longest is "
         f"{duration(gaps.lengths[longest])}, at {gaps.starts[longest] / 1e6:.2f} ms in the trace."
     ]
     fixes = []
-    parts = {
-        name: sum(getattr(gpu.gaps, name).total for gpu in run.working) for name in ("after_sync", "queued")
-    }
-    if total - sum(parts.values()) > _WORTH_NAMING * total:
+    after_sync = sum(gpu.gaps.after_sync.total for gpu in run.working)
+    queued = sum(gpu.gaps.queued.total for gpu in run.working)
+    if total - after_sync - queued > _WORTH_NAMING * total:
         fixes.append(
             "Take the host's work off the critical path: overlap it through streams and prefetching."
         )
-    if parts["after_sync"] > _WORTH_NAMING * total:
+    if after_sync > _WORTH_NAMING * total:
         trips = sum(len(gpu.gaps.after_sync) for gpu in run.working)
-        evidence.append(
-            f"{percent(parts['after_sync'], total)} of it is {counted(trips, 'short gap')} after a sync."
-        )
+        evidence.append(f"{percent(after_sync, total)} of it is {counted(trips, 'short gap')} after a sync.")
         fixes.append("Remove synchronizations, so that the host can queue work ahead of the GPU.")
-    if parts["queued"] > _WORTH_NAMING * total:
-        evidence.append(f"For {percent(parts['queued'], total)} of it, the next work was already queued.")
+    if queued > _WORTH_NAMING * total:
+        evidence.append(f"For {percent(queued, total)} of it, the next work was already queued.")
         fixes.append("See what the queued work waits for: an event, another GPU or another process.")
-    evidence += _host_activity(run, total)
-    bound: Bound = "latency" if parts["queued"] > total / 2 else "host"
+    evidence += _host_calls(run, total) + _host_range(run, total)
+    bound: Bound = "latency" if queued > total / 2 else "host"
     return Loss(
         "idle_gaps", total / len(stalls), " ".join(evidence), " ".join(fixes), bound, "timeline.idle_us"
     )
 
 
-def _host_activity(run: Breakdown, total: float) -> list[str]:
-    found = blame(run.selection.timeline, [(gpu.lane, gpu.gaps.stalls) for gpu in run.working])
-    places = [(f"in {name}", ns) for name, ns in found.calls[:2]] + [
-        ("outside CUDA calls", found.outside_calls or 0)
-    ]
+def _host_calls(run: Breakdown, total: float) -> list[str]:
+    """A sentence on the API calls that the host was in while the GPUs waited, if any stands out."""
+    by_call: Counter[str] = Counter()
+    outside = 0
+    for gpu in run.working:
+        calls, gaps = gpu.calls(), gpu.gaps.stalls
+        outside += (gaps - Intervals.of(calls)).total if len(calls) else 0  # or calls were not traced
+        for name, own in _most_overlapping(calls, gaps, 3):
+            by_call[f"in {run.timeline.names[name]}"] += (own & gaps).total
+    places = [*by_call.most_common(2), ("outside CUDA calls", outside)]
     named = [f"{place} for {percent(ns, total)}" for place, ns in places if ns > _WORTH_NAMING * total]
-    sentences = [f"Meanwhile the host is {' and '.join(named)}."] if named else []
-    if found.range:
-        name, ns = found.range
-        sentences.append(f"The range '{name[:80]}' holds {percent(ns, total)} of the waiting.")
-    return sentences
+    return [f"Meanwhile the host is {' and '.join(named)}."] if named else []
+
+
+def _host_range(run: Breakdown, total: float) -> list[str]:
+    """A sentence on the range that fits the waiting most closely, if any holds enough of it."""
+    names, ranges = run.timeline.names, run.timeline.ranges
+    waiting: Counter[str] = Counter()
+    lasting: Counter[str] = Counter()
+    for gpu in run.working:
+        gaps, ours = gpu.gaps.stalls, np.isin(ranges["process"], np.unique(gpu.lane.activities["process"]))
+        for name, own in _most_overlapping(ranges[ours], gaps, _RANGES_TRIED):
+            waiting[names[name]] += (own & gaps).total
+            lasting[names[name]] += own.total
+    # A range around the whole step holds every gap and says nothing: prefer one that holds little else.
+    fits = {
+        name: (ns / lasting[name]) ** 2 * ns
+        for name, ns in waiting.items()
+        if ns >= _LEAST_RANGE_SHARE * total
+    }
+    if not fits:
+        return []
+    best = max(fits, key=fits.__getitem__)
+    return [f"The range '{best[:80]}' holds {percent(waiting[best], total)} of the waiting."]
+
+
+def _most_overlapping(events: np.ndarray, gaps: Intervals, count: int) -> list[tuple[int, Intervals]]:
+    overlap = np.bincount(events["name"], gaps.within(events))
+    names = [name for name in np.argsort(-overlap)[:count].tolist() if overlap[name] > 0]
+    return [(name, Intervals.of(events[events["name"] == name])) for name in names]
 
 
 def transfers(run: Breakdown) -> Loss | None:
@@ -230,11 +271,9 @@ def _describe_kernel(kernel: Operation, kernels: Operations) -> str:
     )
 
 
-Rule = Callable[[Breakdown], Loss | None]
-
 # Each rule looks at the steady state.
 # A faster kernel gains little while the GPU waits, so waiting comes first. In a tier, the larger loss does.
-TIERS: tuple[tuple[Rule, ...], ...] = (
+TIERS: tuple[tuple[Callable[[Breakdown], Loss | None], ...], ...] = (
     (idle_gaps, transfers, exposed_communication, rank_imbalance),
     (launch_overhead,),
     (dominant_kernel,),
@@ -244,12 +283,8 @@ TIERS: tuple[tuple[Rule, ...], ...] = (
 def diagnose_timeline(phases: Phases) -> Diagnosis:
     steady = phases.steady
     if not steady.span:
-        said = (
-            _pareto(steady.kernels)
-            if steady.kernels
-            else f"{NO_KERNELS}, and no other GPU work that took time."
-        )
-        return Diagnosis(summary=said)
+        nothing = f"{NO_KERNELS}, and no other GPU work that took time."
+        return Diagnosis(summary=_pareto(steady.kernels) if steady.kernels else nothing)
     found = [(tier, loss) for tier, rules in enumerate(TIERS) for rule in rules if (loss := rule(steady))]
     found.sort(key=lambda pair: (pair[1].ns < _MINOR * steady.span, pair[0], -pair[1].ns))
     losses = [loss for _, loss in found if loss.ns >= TOO_SMALL * steady.span]
@@ -321,7 +356,7 @@ def _startup_findings(phases: Phases, has_transfers: bool) -> list[Finding]:
     copying = transfers(startup)
     if copying and not has_transfers and copying.ns >= _HEAVY_TRANSFERS * whole.mean(lambda gpu: gpu.busy):
         evidence = f"In start-up only, but much of all that the GPU does. {copying.evidence}"
-        losses.append(Loss("transfers", copying.ns, evidence, copying.fix, counter=copying.counter))
+        losses.append(replace(copying, evidence=evidence))
     lasts = whole.span - phases.steady.span
     if lasts >= _LONG_STARTUP * whole.span:
         waiting = idle_gaps(startup)

@@ -5,7 +5,7 @@ into `Timeline.names`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import accumulate
@@ -85,6 +85,10 @@ class Timeline:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def named(self, events: np.ndarray, pattern: re.Pattern[str]) -> np.ndarray:
+        wanted = [index for index in np.unique(events["name"]).tolist() if pattern.search(self.names[index])]
+        return events[np.isin(events["name"], wanted)]
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -96,7 +100,7 @@ class Operation:
     total_ns: float
     bytes: float | None = None
     memory: HostMemory = HostMemory.UNSTATED
-    covered_ns: float | None = None  # the total, with launches that overlap on one GPU counted once
+    covered_ns: float = 0  # the total, with launches that overlap on one GPU counted once
 
 
 class Operations(list[Operation]):
@@ -105,6 +109,16 @@ class Operations(list[Operation]):
 
     def where(self, wanted: Callable[[Operation], object]) -> "Operations":
         return Operations(filter(wanted, self))
+
+    def merged(self) -> "Operations":
+        """Of kernels: one for each name."""
+        by_name: dict[str, Operation] = {}
+        for op in self:
+            if known := by_name.get(op.name):
+                count, total = known.count + op.count, known.total_ns + op.total_ns
+                op = Operation(op.name, op.kind, count, total, covered_ns=known.covered_ns + op.covered_ns)
+            by_name[op.name] = op
+        return Operations(by_name.values())
 
     def longest_first(self) -> "Operations":
         return Operations(sorted(self, key=lambda op: -op.total_ns))
@@ -139,9 +153,9 @@ class Summary:
     """Totals with no timestamps, which is all that most of `nsys stats` gives."""
 
     operations: Operations
-    calls_ns: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    calls_ns: dict[str, float]
+    notes: list[str]
+    warnings: list[str]
 
     @property
     def kernels(self) -> Operations:
@@ -162,6 +176,14 @@ def kernel_kind(name: str) -> Kind:
 
 def of_kind(activities: np.ndarray, *kinds: Kind) -> np.ndarray:
     return activities[np.isin(activities["kind"], kinds)]
+
+
+def groups(events: np.ndarray, column: str) -> Iterator[tuple[int, np.ndarray]]:
+    """The events with each value of a column, in their order."""
+    order = np.argsort(events[column], kind="stable")
+    values, firsts = np.unique(events[column][order], return_index=True)
+    for value, members in zip(values.tolist(), np.split(order, firsts[1:]), strict=False):
+        yield value, events if len(values) == 1 else events[members]
 
 
 # HtoD and Host-to-Device alike. An array (A) is on the device.
@@ -190,12 +212,17 @@ def new_activities(count: int) -> np.ndarray:
     return activities
 
 
+def positions_in(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of `wanted` is among unsorted values. For one that is not there, some other place."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(values[order], wanted).clip(max=len(order) - 1)]
+
+
 def link_launches(activities: np.ndarray, wanted: np.ndarray, calls: np.ndarray, offered: np.ndarray) -> None:
     """Fill in who issued each activity. `wanted` and `offered` are the correlation ids of either side."""
     if not len(calls):
         return
-    order = np.argsort(offered, kind="stable")
-    match = order[np.searchsorted(offered, wanted, sorter=order).clip(max=len(order) - 1)]
+    match = positions_in(offered, wanted)
     found = (offered[match] == wanted) & (wanted != UNKNOWN)
     for ours, theirs in (("launched", "start"), ("process", "process"), ("thread", "thread")):
         activities[ours][found] = calls[theirs][match[found]]

@@ -134,9 +134,8 @@ def read_database(path: Path, file: UserFile) -> Timeline:
         timeline = Timeline(gpus, list(names), activities, calls, ranges, capture or None)
         timeline.version = str(version) if version else None
         said = dict.fromkeys(str(text) for (text,) in db.rows("DIAGNOSTIC_EVENT", "text"))
-        timeline.warnings += [f"nsys reported: {text[:200]}" for text in said if _LOST_EVENTS.search(text)][
-            :3
-        ]
+        lost = [text for text in said if _LOST_EVENTS.search(text)]
+        timeline.warnings += [f"nsys reported: {text[:200]}" for text in lost[:3]]
     return checked(timeline, file)
 
 

@@ -3,9 +3,8 @@
 They may be CSV, aligned columns or boxes, in any version's names and units.
 """
 
-import csv
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +13,7 @@ from itertools import islice
 import numpy as np
 
 from ado.system.tables import DecimalMark, Numbers, is_number, split
-from ado.system.userfile import MAX_LINE_CHARACTERS, UserFile
+from ado.system.userfile import UserFile
 from ado.timeline.model import (
     TRANSFERS,
     UNKNOWN,
@@ -92,7 +91,6 @@ def has_table(file: UserFile) -> bool:
 
 
 def read_tables(file: UserFile) -> Iterator[StatsTable]:
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
     table: StatsTable | None = None
     cut: Callable[[str], list[str]] = str.split
     title = heading = ""
@@ -182,12 +180,11 @@ def _column_cutter(rule: str, columns: int) -> Callable[[str], list[str]]:
 class Columns:
     def __init__(self, table: StatsTable, file: UserFile, numbers: Numbers) -> None:
         self.table = table
-        self._file = file
+        self._file, self._numbers = file, numbers
         self._places: dict[str, tuple[int, str]] = {}
         for index, heading in enumerate(table.header):
             if found := _HEADING.fullmatch(heading.lower()):
                 self._places[found[1]] = index, found[2] or ""
-        self._numbers = numbers
 
     def has(self, *names: str) -> bool:
         return any(name in self._places for name in names)
@@ -319,11 +316,8 @@ def combine(parts: Sequence[Stats]) -> Timeline | Summary:
         raise parts[0].file.error(
             "this `nsys stats` output has no GPU times; ask for --report cuda_gpu_trace or cuda_gpu_kern_sum"
         )
-    summary = Summary(
-        Operations(operations), calls, warnings=[text for part in parts for text in part.warnings]
-    )
-    summary.notes += _cut_names([op.name for op in operations])
-    return summary
+    warnings = [text for part in parts for text in part.warnings]
+    return Summary(Operations(operations), calls, _cut_names([op.name for op in operations]), warnings)
 
 
 def _is_other_report(columns: Columns) -> bool:
@@ -333,18 +327,12 @@ def _is_other_report(columns: Columns) -> bool:
 
 def _merged(kernels: list[Operation]) -> list[Operation]:
     """`cuda_gpu_kern_gb_sum` has a row per launch shape. Names that were cut may be different kernels."""
-    groups = defaultdict(list)
+    seen: Counter[str] = Counter()
+    apart = Operations()
     for op in kernels:
-        groups[op.name].append(op)
-    merged = []
-    for name, ops in groups.items():
-        if _is_cut(name):
-            merged += [replace(op, name=f"{name} #{n}" if n > 1 else name) for n, op in enumerate(ops, 1)]
-        else:
-            merged.append(
-                Operation(name, ops[0].kind, sum(op.count for op in ops), sum(op.total_ns for op in ops))
-            )
-    return merged
+        seen[op.name] += _is_cut(op.name)
+        apart.append(replace(op, name=f"{op.name} #{seen[op.name]}") if seen[op.name] > 1 else op)
+    return apart.merged()
 
 
 def _is_cut(name: str) -> bool:
@@ -361,7 +349,8 @@ def _cut_names(names: Sequence[str]) -> list[str]:
 def _timeline(columns: Columns, file: UserFile) -> Timeline:
     names = Names()
     activities = new_activities(len(columns.table.rows))
-    activities["name"] = [names[name] for name in columns.texts(*NAME_COLUMNS)]
+    titles = columns.texts(*NAME_COLUMNS)
+    activities["name"] = [names[name] for name in titles]
     kinds = [copy_kind(name) if _MEMORY_OPERATION.match(name) else kernel_kind(name) for name in names]
     activities["kind"] = np.array(kinds, "i1")[activities["name"]]
     # Before the header named units, a start was in seconds.
@@ -369,9 +358,7 @@ def _timeline(columns: Columns, file: UserFile) -> Timeline:
     activities["start"] = np.round(columns.times_ns("start", "s" if in_seconds else "ns"))
     activities["end"] = activities["start"] + np.round(columns.times_ns("duration")).astype("i8")
     activities["bytes"] = [UNKNOWN if size is None else round(size) for size in columns.sizes("bytes", "b")]
-    sides = zip(
-        columns.texts(*NAME_COLUMNS), columns.texts("srcmemkd"), columns.texts("dstmemkd"), strict=True
-    )
+    sides = zip(titles, columns.texts("srcmemkd"), columns.texts("dstmemkd"), strict=True)
     activities["memory"] = [
         host_memory(" ".join(texts)) if kind in TRANSFERS else HostMemory.UNSTATED
         for kind, texts in zip(activities["kind"].tolist(), sides, strict=True)
@@ -379,12 +366,9 @@ def _timeline(columns: Columns, file: UserFile) -> Timeline:
     cells = columns.texts("device")
     devices = {cell: index for index, cell in enumerate(sorted(set(cells)))}
     activities["gpu"] = [devices[cell] for cell in cells]
-    gpus = [_gpu(cell) for cell in devices]
-    timeline = Timeline(gpus, list(names), activities, notes=_cut_names(list(names)))
-    timeline.notes.append(
-        "The table has no API calls, so gaps have no cause; the .nsys-rep or .sqlite has them."
-    )
-    return checked(timeline, file)
+    notes = _cut_names(list(names))
+    notes.append("The table has no API calls, so gaps have no cause; the .nsys-rep or .sqlite has them.")
+    return checked(Timeline(list(map(_gpu, devices)), list(names), activities, notes=notes), file)
 
 
 def _gpu(cell: str) -> TracedGpu:

@@ -39,7 +39,7 @@ def timeline_picture(phases: Phases, title: str) -> bytes:
         hidden = f" (the first {_MOST_GPUS} of {len(run.gpus)} GPUs)" if len(run.gpus) > _MOST_GPUS else ""
         axes.set_title(shorten(name, 70) + hidden, loc="left", fontsize=11)
         if phases.startup and run is phases.whole:
-            start, end = (part.selection.period.starts[0] / scale for part in (run, phases.steady))
+            start, end = (part.period.starts[0] / scale for part in (run, phases.steady))
             axes.axvspan(start, end, color=GREY, alpha=0.15, linewidth=0)
             axes.axvline(end, color="black", linestyle="--", linewidth=1)
             axes.set_title("shaded: start-up", loc="right", fontsize=9, color=GREY)
@@ -80,7 +80,7 @@ def _rows(gpu: GpuTime, name_gpu: bool) -> list[Row]:
 
 def _draw(axes: Axes, run: Breakdown, rows: Sequence[Row]) -> float:
     """A column's height is the share of its time that is filled, so a million kernels draw like ten."""
-    first, last = run.selection.period.starts[0], run.selection.period.ends[-1]
+    first, last = run.period.starts[0], run.period.ends[-1]
     edges = np.unique(first + np.linspace(0, last - first, _COLUMNS + 1).round().astype("i8"))
     unit, scale = ("s", 1e9) if last >= 2e9 else ("ms", 1e6) if last >= 2e6 else ("µs", 1e3)
     for index, (_, when, colour, _) in enumerate(rows):

@@ -40,11 +40,11 @@ def choose_targets(phases: Phases, most: int) -> list[Target]:
 
 def _launches_before_typical(phases: Phases, kernel: Operation) -> int:
     """One kernel runs at many sizes. A typical launch is as long as those that make half of its time."""
-    timeline = phases.whole.selection.timeline
+    timeline = phases.whole.timeline
     name = timeline.names.index(kernel.name)
     everywhere, steady = (
         own[own["name"] == name]
-        for own in (of_kind(part.activities, *KERNELS) for part in (timeline, phases.steady.selection))
+        for own in (of_kind(part.activities, *KERNELS) for part in (timeline, phases.steady))
     )
     lengths = steady["end"] - steady["start"]
     ordered = np.sort(lengths)

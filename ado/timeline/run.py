@@ -4,10 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from ado.model.kernel_names import base_name, distinct_names, short_name
-from ado.model.metrics import Metrics
 from ado.model.profile import Finding, LaunchProfile, Profile
 from ado.model.reader import Imported, ImportOptions
 from ado.model.record import RunRecord
@@ -22,7 +19,7 @@ from ado.system.units import (
     format_time,
     percent,
 )
-from ado.timeline.breakdown import Breakdown, GpuTime, Phases, gain, split_phases
+from ado.timeline.breakdown import Breakdown, GpuTime, Phases, gain, select, split_phases
 from ado.timeline.diagnosis import diagnose_summary, diagnose_timeline
 from ado.timeline.model import (
     COPIES,
@@ -37,7 +34,6 @@ from ado.timeline.model import (
     Timeline,
 )
 from ado.timeline.plots import pareto_chart, timeline_picture
-from ado.timeline.selection import select
 
 # Every timeline has the same kernel, so that any two can be compared and chained.
 KERNEL = "timeline"
@@ -48,22 +44,24 @@ _DIRECTIONS = {"h2d": Kind.H2D, "d2h": Kind.D2H, "d2d": Kind.D2D, "peer": Kind.P
 Rows = list[dict[str, str]]
 _TOP_KERNELS = 10
 _MOST_GPUS = 16
+_LAUNCHES = re.compile("LaunchKernel|GraphLaunch")
 _NAME_WIDTH = 48
 _MEMORY_NAMES = {HostMemory.UNSTATED: "", HostMemory.FAULTED: "managed, on a page fault"}
 
 
 def phases_of(timeline: Timeline, options: ImportOptions) -> Phases:
     """Whoever picks a part of the trace has already said which part matters."""
-    return split_phases(select(timeline, options.window_us, options.nvtx), find_startup=not _picked(options))
+    whole = select(timeline, options.window_us, options.nvtx)
+    return Phases(whole, whole) if _picked(options) else split_phases(whole)
 
 
 def timeline_run(phases: Phases, tool: str, variant: str, options: ImportOptions) -> Imported:
-    timeline = phases.whole.selection.timeline
+    timeline = phases.whole.timeline
     models = dict.fromkeys(gpu.gpu.name for gpu in phases.whole.gpus if gpu.gpu.name)
     record = RunRecord(kernel=KERNEL, variant=variant, runner=tool, device=" + ".join(models) or "unknown")
     record.params = {**_picked(options)}
     record.profile = _timeline_profile(phases, is_whole_trace=not _picked(options))
-    record.profile.details["tables"] = timeline_tables(phases, options.wants)
+    record.profile.details["tables"] = _timeline_tables(phases, options.wants)
     record.profile.details["gpus"] = [
         {"label": gpu.gpu.label, "name": gpu.gpu.name}
         | {f"{part}_us": getattr(gpu, part) / 1e3 for part in _PARTS}
@@ -82,8 +80,17 @@ def summary_run(summary: Summary, tool: str, variant: str, options: ImportOption
     if _picked(options):
         raise InputError("a summary has no timestamps, so --window and --nvtx need the .nsys-rep or .sqlite")
     record = RunRecord(kernel=KERNEL, variant=variant, runner=tool, device="unknown")
-    record.profile, record.diagnosis = _summary_profile(summary), diagnose_summary(summary)
-    record.profile.details["tables"] = summary_tables(summary, options.wants)
+    copies = summary.operations.only(*COPIES, Kind.MEMSET)
+    # A summary of kernels says nothing about copies, and the other way round.
+    record.profile = _totals(summary.kernels, copies, absent_is_zero=False)
+    record.profile.warnings = list(summary.warnings)
+    record.profile.notes = [
+        "A summary has no timestamps. For idle time, overlap and gains for the whole run, import the "
+        ".nsys-rep, its .sqlite, or the output of `nsys stats --report cuda_gpu_trace`.",
+        *summary.notes,
+    ]
+    record.profile.details["tables"] = _summary_tables(summary, options.wants)
+    record.diagnosis = diagnose_summary(summary)
     return _with_kernels(record, summary.kernels, options)
 
 
@@ -105,14 +112,14 @@ def _picked(options: ImportOptions) -> dict[str, str]:
     return picked
 
 
-def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
+def _timeline_profile(phases: Phases, is_whole_trace: bool) -> Profile:
     whole = phases.whole
-    timeline = whole.selection.timeline
+    timeline = whole.timeline
     profile = _totals(whole.kernels, whole.copies)
     profile.notes, profile.warnings = list(timeline.notes), list(timeline.warnings)
-    span = (Intervals.around(timeline.activities) if is_whole_trace else whole.selection.period).total
+    span = (Intervals.around(timeline.activities) if is_whole_trace else whole.period).total
     times: dict[str, float | None] = {
-        "busy": Intervals.of(whole.selection.activities).total,
+        "busy": Intervals.of(whole.activities).total,
         "span": span or None,
     }
     if whole.gpus:
@@ -121,8 +128,8 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
     if whole.kernels.only(Kind.COLLECTIVE):
         times["nccl_exposed"] = whole.mean(lambda gpu: gpu.exposed_collective)
     if phases.startup:
-        times["steady"] = phases.steady.selection.period.total
-        times["startup"] = span - phases.steady.selection.period.total
+        times["steady"] = phases.steady.period.total
+        times["startup"] = span - phases.steady.period.total
     if is_whole_trace:
         times["capture"] = timeline.capture_ns
     for name, ns in times.items():
@@ -133,7 +140,7 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
             f"From its first to its last, the GPU's work spans {percent(span, timeline.capture_ns)} of the "
             f"{duration(timeline.capture_ns)} recorded. Gains are for that part; the rest is the host's."
         )
-    if is_whole_trace and not whole.kernels and (launches := _launch_calls(timeline)):
+    if is_whole_trace and not whole.kernels and (launches := len(timeline.named(timeline.calls, _LAUNCHES))):
         profile.warnings.append(
             f"The program made {counted(launches, 'launch call')}, yet no kernel was recorded. The profiler "
             "may be older than the driver, or have stopped before the GPU's records were flushed."
@@ -144,27 +151,6 @@ def _timeline_profile(phases: Phases, is_whole_trace: bool = True) -> Profile:
             "Record with --cuda-graph-trace=node to see them."
         )
     return profile
-
-
-def _summary_profile(summary: Summary) -> Profile:
-    kernels = summary.kernels
-    copies = summary.operations.only(*COPIES, Kind.MEMSET)
-    # A summary of kernels says nothing about copies, and the other way round.
-    profile = _totals(kernels, copies, absent_is_zero=False)
-    profile.warnings = list(summary.warnings)
-    profile.notes = [
-        "A summary has no timestamps. For idle time, overlap and gains for the whole run, import the "
-        ".nsys-rep, its .sqlite, or the output of `nsys stats --report cuda_gpu_trace`.",
-        *summary.notes,
-    ]
-    return profile
-
-
-def _launch_calls(timeline: Timeline) -> int:
-    names = [
-        index for index, name in enumerate(timeline.names) if re.search("LaunchKernel|GraphLaunch", name)
-    ]
-    return int(np.isin(timeline.calls["name"], names).sum())
 
 
 def _totals(work: Operations, copies: Operations, absent_is_zero: bool = True) -> Profile:
@@ -183,30 +169,26 @@ def _totals(work: Operations, copies: Operations, absent_is_zero: bool = True) -
         if found := copies.only(kind):
             values[f"{name}.time_us"] = found.total_ns / 1e3
             values[f"{name}.bytes"], values[f"{name}.gbps"] = found.total_bytes, found.gbps
-    profile = Profile(launches=[_launch(op) for op in work])
+    profile = Profile(launches=[LaunchProfile(name=op.name) for op in work])
+    for op, launch in zip(work, profile.launches, strict=True):
+        launch.metrics.put("timeline.kernel_us", op.total_ns / 1e3, "measured")
+        launch.metrics.put("launch.count", op.count, "measured")
     for name, value in values.items():
         profile.metrics.put(metric(f"timeline.{name}"), value, "measured")
     return profile
 
 
-def _launch(kernel: Operation) -> LaunchProfile:
-    metrics = Metrics()
-    metrics.put("timeline.kernel_us", kernel.total_ns / 1e3, "measured")
-    metrics.put("launch.count", kernel.count, "measured")
-    return LaunchProfile(name=kernel.name, metrics=metrics)
-
-
-def timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, Rows]:
+def _timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, Rows]:
     """`wanted` picks kernels by name."""
     whole = phases.whole
-    named = (
-        [("all", whole), ("start-up", phases.startup), ("steady", phases.steady)] if phases.startup else []
+    parts = (
+        {"all": whole, "start-up": phases.startup, "steady": phases.steady} if phases.startup else {"": whole}
     )
     shown = {gpu.lane.gpu for gpu in whole.gpus[:_MOST_GPUS]}
     times = [
-        _time_row(gpu, phase, whole)
-        for phase, run in named or [("", whole)]
-        for gpu in (run.gpus if run else [])
+        _time_row(gpu, name, whole)
+        for name, part in parts.items()
+        for gpu in part.gpus
         if gpu.lane.gpu in shown
     ]
     copies = [
@@ -226,7 +208,7 @@ def timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, 
     return {title: rows for title, rows in tables.items() if rows}
 
 
-def summary_tables(summary: Summary, wanted: Callable[[str], bool]) -> dict[str, Rows]:
+def _summary_tables(summary: Summary, wanted: Callable[[str], bool]) -> dict[str, Rows]:
     kernels = summary.kernels
     work = summary.operations.total_ns
     calls = sorted(summary.calls_ns.items(), key=lambda call: -call[1])[:5]
