@@ -1,29 +1,64 @@
-"""From a profile and a config of candidates to a ranking, logged under one parent run."""
+"""`ado offload`: each candidate's estimate as a run, and their ranking, logged under one parent run."""
 
 import logging
 import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 from ado.loop.loop import Loop
 from ado.model.reader import Imported
 from ado.model.record import Group, RunRecord
-from ado.offload.candidates import Assessed, add_crossing, assess_all, crossing_of, ranking_run, run_sweep
-from ado.offload.config import load_offload
-from ado.offload.facts import Facts
-from ado.offload.importing import perf_run, stacks_run
+from ado.model.resolve import at
+from ado.model.vocabulary import metric
+from ado.offload.config import Candidate, load_offload
+from ado.offload.estimate import Projection, estimate
+from ado.offload.facts import Facts, filled, functions_of, with_counters
+from ado.offload.importing import stacks_run
 from ado.offload.perf_stat import looks_like_perf_stat, read_perf_stat
-from ado.offload.stacks import Shares, has_stacks, read_shares
+from ado.offload.stacks import Shares, StackFrame, has_stacks, read_shares
+from ado.offload.validation import (
+    Crossing,
+    Sweep,
+    add_crossing,
+    crossing_of,
+    format_items,
+    plan_sweep,
+    run_sweep,
+)
 from ado.system.errors import InputError
 from ado.system.recording import run_recorder
 from ado.system.text import storable
+from ado.system.units import format_number, format_speedup, format_time
 from ado.system.userfile import UserFile
 
 log = logging.getLogger(__name__)
+
+_MODELLED = ("ceiling", "break_even", "practical_batch", "speedup", "end_to_end", "score")
+
+_MISSING = (
+    "Too little is known: give `flops` and `bytes`, or `cpu_us` and `gpu_us`, or `bound`, or `speedup`."
+)
+
+
+@dataclass
+class Assessed:
+    name: str
+    candidate: Candidate
+    estimate: Projection
+    functions: set[StackFrame]
+    run: Imported
+    sweep: Sweep | None = None
+    crossing: Crossing | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        found = {"found_break_even": self.crossing.batch} if self.crossing else {}
+        return {"name": self.name, "run_id": self.run.record.run_id, **asdict(self.estimate), **found}
 
 
 @dataclass
@@ -68,7 +103,7 @@ def offload(
             return run.record
 
         try:
-            assessed = assess_all(facts, shares, files.get("perf stat"))
+            assessed = _assess_all(facts, shares, files.get("perf stat"))
         except InputError:
             # A recording took as long as the program, so a fault in the config must not lose it.
             if shares and recorded:
@@ -78,25 +113,23 @@ def offload(
             raise
         profiles = [_profile_run(shares, name, recorded, assessed)] if shares else []
         if "perf stat" in files and not assessed:
-            profiles += [
-                Imported(perf_run(run, name)) for run in read_perf_stat(UserFile(files["perf stat"]))
-            ]
+            profiles += map(Imported, read_perf_stat(UserFile(files["perf stat"]), name))
         with loop.publisher.group(parent):
             outcome.profiles = list(map(save, profiles))
             swept = {one.name: run_sweep(one.sweep, loop, parent.uid) for one in assessed if one.sweep}
             if swept:
                 # A run that beat the CPU's roofs has had them measured again.
-                assessed = assess_all(facts, shares, files.get("perf stat"))
+                assessed = _assess_all(facts, shares, files.get("perf stat"))
             outcome.candidates, outcome.points = assessed, [run for runs in swept.values() for run in runs]
             for one in assessed:
                 if one.sweep:
-                    add_crossing(one, crossing_of(one.sweep, swept[one.name], one.estimate, facts.device))
+                    one.crossing = crossing_of(one.sweep, swept[one.name], one.estimate, facts.device)
+                    add_crossing(one.run, one.crossing, one.estimate)
                 save(one.run)
             if assessed:
-                given: dict[str, bytes | Path] = (
-                    {"candidates.yaml": files["config"]} if "config" in files else {}
-                )
-                outcome.ranking = save(Imported(ranking_run(name, assessed, facts, shares), given))
+                ranking = Imported(_ranking_run(name, assessed, facts, shares))
+                ranking.files |= {"candidates.yaml": files["config"]} if "config" in files else {}
+                outcome.ranking = save(ranking)
     return outcome
 
 
@@ -119,10 +152,25 @@ def _sort_files(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def _record(command: Sequence[str], thread: str | None) -> tuple[Shares, bytes]:
+    """With py-spy: the threads that ran, in child processes too, and their speedscope file."""
+    py_spy = shutil.which("py-spy", path=Path(sys.executable).parent) or shutil.which("py-spy")
+    if py_spy is None:
+        raise InputError("py-spy was not found; `pip install py-spy`, or name a profile")
+    if shutil.which(command[0]) is None:
+        raise InputError(f"the command '{command[0]}' was not found")
     log.info("running %s under py-spy", shlex.join(command))
     with tempfile.TemporaryDirectory(prefix="ado-py-spy-") as folder:
-        file = UserFile(_py_spy(command, Path(folder)))
-        return read_shares(file, thread), file.read_bytes()
+        output = Path(folder, "profile.speedscope.json")
+        run_recorder(
+            [py_spy, "record", "--format=speedscope", "--subprocesses", f"--output={output}", "--", *command]
+        )
+        # py-spy can fail after it has written the profile, when the program ends under it.
+        if not output.exists() or not output.stat().st_size:
+            raise InputError(
+                "py-spy recorded nothing; its message is above. It needs a Python program that runs "
+                "for a while, and permission to trace it (in a container: SYS_PTRACE)"
+            )
+        return read_shares(UserFile(output), thread), output.read_bytes()
 
 
 def _profile_run(shares: Shares, name: str, recorded: bytes | None, assessed: Sequence[Assessed]) -> Imported:
@@ -131,20 +179,101 @@ def _profile_run(shares: Shares, name: str, recorded: bytes | None, assessed: Se
     return run
 
 
-def _py_spy(command: Sequence[str], folder: Path) -> Path:
-    """A speedscope file of the threads that ran, in child processes too."""
-    py_spy = shutil.which("py-spy", path=Path(sys.executable).parent) or shutil.which("py-spy")
-    if py_spy is None:
-        raise InputError("py-spy was not found; `pip install py-spy`, or name a profile")
-    if shutil.which(command[0]) is None:
-        raise InputError(f"the command '{command[0]}' was not found")
-    output = folder / "profile.speedscope.json"
-    argv = [py_spy, "record", "--format=speedscope", "--subprocesses", f"--output={output}", "--", *command]
-    run_recorder(argv)
-    # py-spy can fail after it has written the profile, when the program ends under it.
-    if not output.exists() or not output.stat().st_size:
-        raise InputError(
-            "py-spy recorded nothing; its message is above. It needs a "
-            "Python program that runs for a while, and permission to trace it (in a container: SYS_PTRACE)"
+def _assess_all(facts: Facts, shares: Shares | None, perf_stat: Path | None) -> list[Assessed]:
+    """Best first. With no shares there are no scores, and the speedup decides."""
+    found = [_assess(name, one, facts, shares, perf_stat) for name, one in facts.config.candidates.items()]
+    return sorted(found, key=lambda one: (-(one.estimate.score or 0), -(one.estimate.speedup or 0)))
+
+
+def _assess(
+    name: str, given: Candidate, facts: Facts, shares: Shares | None, perf_stat: Path | None
+) -> Assessed:
+    with at(f"candidates.{name}"):
+        functions = functions_of(name, given, shares)
+        candidate, evidence = with_counters(facts.with_kernel(given), perf_stat)
+        if shares:
+            candidate = filled(candidate, {"share": shares.share_of(functions)})
+        found = estimate(candidate, *facts.hardware(candidate), facts.config.margin)
+        sweep = plan_sweep(facts, candidate, candidate.validation) if candidate.validation else None
+    record = RunRecord(kernel=name, variant="estimate", runner="offload", device=facts.device_name)
+    record.params = {"verdict": found.verdict, "frequency": candidate.frequency, "days": candidate.days}
+    metrics = record.profile.metrics
+    metrics.put(
+        "offload.share_pct",
+        found.share and 100 * found.share,
+        "measured" if given.share is None else "declared",
+    )
+    metrics.put("offload.cpu_us", found.cpu_us, "declared" if candidate.cpu_us else "modelled")
+    metrics.put("offload.gpu_us", found.gpu_us, "declared" if candidate.gpu_us else "modelled")
+    for quantity in (*_MODELLED, "call_us", "transfer_us") if found.cpu_us else _MODELLED:
+        metrics.put(metric(f"offload.{quantity}"), getattr(found, quantity), "modelled")
+    record.profile.warnings, record.profile.notes = found.warnings, [evidence] if evidence else []
+    record.diagnosis.bound = found.bound or "unknown"
+    record.diagnosis.summary = _in_words(found, candidate)
+    return Assessed(name, candidate, found, functions, Imported(record), sweep)
+
+
+def _ranking_run(name: str, assessed: Sequence[Assessed], facts: Facts, shares: Shares | None) -> RunRecord:
+    record = RunRecord(kernel=name, variant="ranking", runner="offload", device=facts.device_name)
+    title = "Candidates, by share × speedup × frequency ÷ days (gains are modelled)"
+    record.profile.details["tables"] = {title: _ranking_rows({one.name: one.estimate for one in assessed})}
+    record.profile.notes = list(dict.fromkeys(facts.notes))
+    record.diagnosis.summary = f"{assessed[0].name}: {assessed[0].run.record.diagnosis.summary}"
+    for first, second in combinations(assessed, 2):
+        if shares and (common := shares.share_of(first.functions, second.functions)):
+            record.profile.warnings.append(
+                f"{first.name} and {second.name} have {common:.1%} of the run in common, "
+                "so their gains do not add up."
+            )
+    return record
+
+
+def _in_words(found: Projection, candidate: Candidate) -> str:
+    if found.verdict == "never" and found.cpu_us and found.transfer_us >= found.cpu_us:
+        return (
+            "Never, while the data crosses PCIe on each call: that alone takes "
+            f"{format_time(found.transfer_us)} an item, and the CPU does the work in "
+            f"{format_time(found.cpu_us)}. Only data that stays on the GPU could change that."
         )
-    return output
+    if found.speedup is None:
+        return _MISSING
+    if found.verdict == "never":
+        return f"Never: at any batch, the GPU has at most {format_speedup(found.speedup)} the CPU's speed."
+    opening = {
+        "offload": "Worth offloading",
+        "marginal": "Too small a part to matter much",
+        "batch_first": "Batch first",
+    }
+    text = f"{opening[found.verdict]}: {format_speedup(found.speedup)}"
+    if found.cpu_us:
+        text += f" at a batch of {candidate.batch:,g}" if candidate.batch else " at large batches"
+    text += f", which gives the whole run {format_speedup(found.end_to_end)}." if found.end_to_end else "."
+    if found.break_even is not None:
+        text += f" It breaks even at {format_items(found.break_even)} items a call;"
+        text += f" use {found.practical_batch:,} or more."
+    if found.ceiling and found.bound:
+        text += f" It is {found.bound}-bound,"
+        text += f" and the rooflines cap the speedup at {format_speedup(found.ceiling)}."
+    return text
+
+
+def _ranking_rows(estimates: Mapping[str, Projection]) -> list[dict[str, str]]:
+    def cell(value: float | None, show: Callable[[float], str]) -> str:
+        return "" if value is None else show(value)
+
+    rows = [
+        {
+            "candidate": name,
+            "share": cell(found.share, "{:.1%}".format),
+            "bound": found.bound or "",
+            "ceiling": cell(found.ceiling, format_speedup),
+            "speedup": cell(found.speedup, format_speedup),
+            "break-even": "never" if found.verdict == "never" else cell(found.break_even, format_items),
+            "practical batch": cell(found.practical_batch, format_number),
+            "whole run": cell(found.end_to_end, format_speedup),
+            "score": cell(found.score, "{:.2f}".format),
+            "verdict": found.verdict,
+        }
+        for name, found in estimates.items()
+    ]
+    return [{key: text for key, text in row.items() if any(other[key] for other in rows)} for row in rows]

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from ado.offload.config import Candidate
+from ado.offload.config import Candidate, CpuFigures, GpuFigures
 from ado.system.units import format_number, format_speedup, format_time
 
 SMALL_SHARE = 0.1
@@ -14,34 +13,6 @@ _ABOVE_ROOF_PCT = 110.0
 
 Limit = Literal["memory", "compute"]
 Verdict = Literal["offload", "marginal", "batch_first", "never", "unknown"]
-
-_ERRATIC = 2.0
-
-
-@dataclass(frozen=True)
-class Processor:
-    gbps: float | None = None
-    tflops: float | None = None  # at the candidate's precision
-
-    def floors_us(self, candidate: Candidate) -> dict[Limit, float]:
-        """The least time for an item under each roof that is known."""
-        floors: dict[Limit, float] = {}
-        if candidate.bytes and self.gbps:
-            floors["memory"] = candidate.bytes / self.gbps / 1e3
-        if candidate.flops and self.tflops:
-            floors["compute"] = candidate.flops / self.tflops / 1e6
-        return floors
-
-
-@dataclass(frozen=True)
-class Hardware:
-    cpu: Processor
-    gpu: Processor
-    launch_us: float
-    pcie_gbps: float | None = None  # known wherever a candidate transfers anything
-
-    def transfer_us(self, size: float) -> float:
-        return size / self.pcie_gbps / 1e3 if size and self.pcie_gbps else 0.0
 
 
 @dataclass
@@ -56,7 +27,7 @@ class Projection:
     cpu_us: float | None = None
     cpu_pct_of_roof: float | None = None
     gpu_us: float | None = None
-    break_even: float | None = None
+    break_even: float | None = None  # the batch at which both take the same time
     practical_batch: int | None = None
     speedup: float | None = None
     end_to_end: float | None = None
@@ -75,19 +46,15 @@ def amdahl(share: float, speedup: float) -> float:
     return 1 / (1 - share + share / speedup)
 
 
-def break_even(call_us: float, cpu_us: float, gpu_us: float) -> float | None:
-    """The batch at which both take the same time. None where the GPU never catches up."""
-    return call_us / (cpu_us - gpu_us) if cpu_us > gpu_us else None
-
-
-def estimate(candidate: Candidate, hardware: Hardware, margin: float = 2.0) -> Projection:
+def estimate(candidate: Candidate, cpu: CpuFigures, gpu: GpuFigures, margin: float = 2.0) -> Projection:
     """`candidate.share` and `.bound` already hold what the profile and `perf stat` gave."""
+    pcie_gbps = gpu.pcie_gbps or math.inf  # known wherever a candidate transfers anything
     found = Projection(
         share=candidate.share,
-        call_us=candidate.launches * hardware.launch_us + hardware.transfer_us(candidate.call_bytes),
-        transfer_us=hardware.transfer_us(candidate.transfer_bytes),
+        call_us=candidate.launches * (gpu.launch_us or 0.0) + candidate.call_bytes / pcie_gbps / 1e3,
+        transfer_us=candidate.transfer_bytes / pcie_gbps / 1e3,
     )
-    _from_rooflines(found, candidate, hardware)
+    _from_rooflines(found, candidate, cpu, gpu)
     if found.cpu_us and candidate.speedup and not candidate.gpu_us:
         found.gpu_us = found.cpu_us / candidate.speedup
     elif found.cpu_us and found.ceiling and not found.gpu_us:
@@ -103,21 +70,30 @@ def estimate(candidate: Candidate, hardware: Hardware, margin: float = 2.0) -> P
     return found
 
 
-def _from_rooflines(found: Projection, candidate: Candidate, hardware: Hardware) -> None:
-    cpu, gpu = hardware.cpu.floors_us(candidate), hardware.gpu.floors_us(candidate)
-    by_intensity = max(cpu, key=cpu.__getitem__, default=None)
+def _floors_us(candidate: Candidate, roofs: CpuFigures) -> dict[Limit, float]:
+    """The least time for an item under each roof that is known."""
+    floors: dict[Limit, float] = {}
+    if candidate.bytes and roofs.gbps:
+        floors["memory"] = candidate.bytes / roofs.gbps / 1e3
+    if candidate.flops and roofs.tflops:
+        floors["compute"] = candidate.flops / roofs.tflops / 1e6
+    return floors
+
+
+def _from_rooflines(found: Projection, candidate: Candidate, cpu: CpuFigures, gpu: GpuFigures) -> None:
+    on_cpu, on_gpu = _floors_us(candidate, cpu), _floors_us(candidate, gpu)
+    by_intensity = max(on_cpu, key=on_cpu.__getitem__, default=None)
     found.bound = candidate.bound or by_intensity
-    if candidate.bound and len(cpu) == 2 and candidate.bound != by_intensity:
+    if candidate.bound and len(on_cpu) == 2 and candidate.bound != by_intensity:
         found.warnings.append(
             f"It is {candidate.bound}-bound as it runs today, but its intensity would make tuned code "
             f"{by_intensity}-bound. The ceiling is for tuned code."
         )
-    cpu_floor, gpu_floor = max(cpu.values(), default=None), max(gpu.values(), default=None)
+    cpu_floor, gpu_floor = max(on_cpu.values(), default=None), max(on_gpu.values(), default=None)
     if cpu_floor and gpu_floor:
         found.ceiling = cpu_floor / gpu_floor
     elif found.bound:
-        roof = "gbps" if found.bound == "memory" else "tflops"
-        ours, theirs = getattr(hardware.cpu, roof), getattr(hardware.gpu, roof)
+        ours, theirs = (cpu.gbps, gpu.gbps) if found.bound == "memory" else (cpu.tflops, gpu.tflops)
         found.ceiling = theirs / ours if ours and theirs else None
     found.cpu_us, found.gpu_us = candidate.cpu_us or cpu_floor, candidate.gpu_us or gpu_floor
     if candidate.cpu_us and cpu_floor:
@@ -131,8 +107,8 @@ def _with_overheads(found: Projection, candidate: Candidate, margin: float) -> N
     if found.gpu_us is None:
         return
     per_item = found.gpu_us + found.transfer_us
-    found.break_even = break_even(found.call_us, found.cpu_us, per_item)
-    if found.break_even is not None:
+    if found.cpu_us > per_item:  # or the GPU never catches up
+        found.break_even = found.call_us / (found.cpu_us - per_item)
         found.practical_batch = max(1, math.ceil(round(margin * found.break_even, 9)))
     found.speedup = found.cpu_us / (per_item + (found.call_us / candidate.batch if candidate.batch else 0))
     if found.ceiling and found.ceiling >= 1 and not (candidate.speedup or candidate.gpu_us):
@@ -179,40 +155,3 @@ def _warnings(found: Projection, candidate: Candidate) -> list[str]:
             "Launches and transfers are left out: weighing them needs `cpu_us`, or `flops` and `bytes`."
         )
     return warnings
-
-
-class BatchTimes(NamedTuple):
-    batch: int
-    cpu_us: float
-    gpu_us: float  # of a whole call
-
-
-@dataclass(frozen=True)
-class Crossing:
-    """The batch at which a GPU overtakes the CPU, from times at a few batch sizes."""
-
-    samples: list[BatchTimes]  # by batch
-    is_modelled: bool  # the GPU's kernel times come from the emulator's model
-
-    @property
-    def always_ahead(self) -> bool:
-        return bool(self.samples) and all(sample.gpu_us < sample.cpu_us for sample in self.samples)
-
-    @property
-    def is_disturbed(self) -> bool:
-        """A larger batch is never much faster, nor much slower for each item, unless something interfered."""
-        return any(
-            not 1 / _ERRATIC < larger.cpu_us / smaller.cpu_us < _ERRATIC * larger.batch / smaller.batch
-            for smaller, larger in pairwise(self.samples)
-        )
-
-    @property
-    def batch(self) -> float | None:
-        """Where the GPU goes ahead for good. None if that is outside the samples."""
-        behind = [index for index, sample in enumerate(self.samples) if sample.gpu_us >= sample.cpu_us]
-        if not behind or behind[-1] == len(self.samples) - 1:
-            return None
-        # Both times grow linearly with the batch, and so does their difference.
-        last, first = self.samples[behind[-1]], self.samples[behind[-1] + 1]
-        lag, lead = last.gpu_us - last.cpu_us, first.cpu_us - first.gpu_us
-        return last.batch + (first.batch - last.batch) * lag / (lag + lead)

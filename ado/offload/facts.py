@@ -10,10 +10,9 @@ from ado.config.points import Point
 from ado.config.request import Request
 from ado.hardware.device import Device
 from ado.loop.loop import Runners
-from ado.model.metrics import Origin
-from ado.offload.config import Candidate, OffloadConfig
-from ado.offload.estimate import Hardware, Processor
-from ado.offload.perf_stat import counter_metrics, diagnose_counters, looks_like_perf_stat, read_perf_stat
+from ado.model.base import M
+from ado.offload.config import Candidate, CpuFigures, GpuFigures, OffloadConfig
+from ado.offload.perf_stat import read_perf_stat
 from ado.offload.stacks import Shares, StackFrame
 from ado.system.errors import InputError, unknown
 from ado.system.userfile import UserFile
@@ -75,31 +74,29 @@ class Facts:
         known: dict[str, Any] = {"bytes": (large.bytes - small.bytes) / items, "precision": small.precision}
         if large.flops is not None and small.flops is not None:
             known["flops"] = (large.flops - small.flops) / items
-        return candidate.model_copy(update={k: v for k, v in known.items() if getattr(candidate, k) is None})
+        return filled(candidate, known)
 
-    def hardware(self, candidate: Candidate) -> Hardware:
+    def hardware(self, candidate: Candidate) -> tuple[CpuFigures, GpuFigures]:
         """A figure in the config wins. Roofs that it gives are not mixed with another machine's."""
         cpu, gpu, precision = self.config.cpu, self.config.gpu, candidate.precision or "fp32"
         needs_roofs = candidate.flops or candidate.bytes or candidate.bound
-        ours, theirs = Processor(cpu.gbps, cpu.tflops), Processor(gpu.gbps, gpu.tflops)
-        if needs_roofs and ours == Processor():
+        if needs_roofs and not (cpu.gbps or cpu.tflops):
             # A CPU computes narrow floats as fp32, and has no tensor cores.
             machine = self._cpu()
-            ours = Processor(machine.gbps["dram"], machine.tflops["fp64" if "64" in precision else "fp32"])
-        if needs_roofs and (self.config.device or theirs == Processor()):
+            tflops = machine.tflops["fp64" if "64" in precision else "fp32"]
+            cpu = CpuFigures(gbps=machine.gbps["dram"], tflops=tflops)
+        known: dict[str, Any] = {}
+        if needs_roofs and (self.config.device or not (gpu.gbps or gpu.tflops)):
             if not gpu.tflops and precision not in self.device.tflops:
                 raise InputError(unknown(f"precision of {self.device.name}", precision, self.device.tflops))
-            theirs = Processor(
-                gpu.gbps or self.device.gbps["dram"], gpu.tflops or self.device.tflops[precision]
-            )
-        launch_us, pcie_gbps = gpu.launch_us, gpu.pcie_gbps
-        if launch_us is None and (needs_roofs or candidate.cpu_us) and self.device.gpu:
-            launch_us = self.device.gpu.host_launch_us + self.device.gpu.launch_us
-        if (candidate.transfer_bytes or candidate.call_bytes) and not pcie_gbps:
-            pcie_gbps = self.device.gpu.pcie_gbps if self.device.gpu else None
-            if not pcie_gbps:
+            known = {"gbps": self.device.gbps["dram"], "tflops": self.device.tflops.get(precision)}
+        if gpu.launch_us is None and (needs_roofs or candidate.cpu_us) and self.device.gpu:
+            known["launch_us"] = self.device.gpu.host_launch_us + self.device.gpu.launch_us
+        if (candidate.transfer_bytes or candidate.call_bytes) and not gpu.pcie_gbps:
+            if not (self.device.gpu and self.device.gpu.pcie_gbps):
                 raise InputError(f"the speed of {self.device.name}'s link is unknown; set gpu.pcie_gbps")
-        return Hardware(ours, theirs, launch_us or 0.0, pcie_gbps)
+            known["pcie_gbps"] = self.device.gpu.pcie_gbps
+        return cpu, filled(gpu, known)
 
     @cached_property
     def device(self) -> Device:
@@ -107,9 +104,8 @@ class Facts:
         validated = [(one, one.validation) for one in self.config.candidates.values() if one.validation]
         if validated:
             candidate, validation = validated[0]
-            device = self.runners.of(
-                self.points(candidate, validation.gpu, validation.batches, False)[0]
-            ).device
+            points = self.points(candidate, validation.gpu, validation.batches, on_cpu=False)
+            device = self.runners.of(points[0]).device
         else:
             device = load_device(self.config.device or DEFAULT_DEVICE, self.runners.config_dirs)
         hint = "" if self.config.device else "; device= picks another"
@@ -140,8 +136,10 @@ def functions_of(name: str, candidate: Candidate, shares: Shares | None) -> set[
     return {frame for one in names for frame in shares.named(one)}
 
 
-def share_origin(candidate: Candidate) -> Origin:
-    return "measured" if candidate.share is None else "declared"
+def filled(given: M, known: dict[str, Any]) -> M:
+    return given.model_copy(
+        update={key: value for key, value in known.items() if getattr(given, key) is None}
+    )
 
 
 def with_counters(candidate: Candidate, default: Path | None) -> tuple[Candidate, str | None]:
@@ -149,13 +147,10 @@ def with_counters(candidate: Candidate, default: Path | None) -> tuple[Candidate
     path = candidate.perf_stat or default
     if path is None or candidate.bound:
         return candidate, None
-    file = UserFile(path)
-    if not looks_like_perf_stat(file):
-        raise file.error("not the output of `perf stat`")
-    runs = read_perf_stat(file)
+    runs = read_perf_stat(file := UserFile(path), path.stem)
     if candidate.perf_run > len(runs):
         raise file.error(f"perf_run is {candidate.perf_run}, but the file has {len(runs)}")
-    diagnosis = diagnose_counters(counter_metrics(runs[candidate.perf_run - 1]))
+    diagnosis = runs[candidate.perf_run - 1].diagnosis
     which = f" (run {candidate.perf_run} of {len(runs)}; perf_run picks)" if len(runs) > 1 else ""
     known = {"bound": diagnosis.bound} if diagnosis.bound != "unknown" else {}
-    return candidate.model_copy(update=known), f"From perf stat{which}: {diagnosis.summary}"
+    return filled(candidate, known), f"From perf stat{which}: {diagnosis.summary}"

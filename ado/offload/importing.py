@@ -5,18 +5,11 @@ from pathlib import PurePath
 
 from ado.model.reader import Imported, ImportOptions
 from ado.model.record import RunRecord
-from ado.offload.perf_stat import (
-    PerfRun,
-    counter_metrics,
-    diagnose_counters,
-    looks_like_perf_stat,
-    read_perf_stat,
-)
-from ado.offload.stacks import Shares, StackFrame, has_stacks, read_shares
+from ado.offload.perf_stat import KERNEL, looks_like_perf_stat, read_perf_stat
+from ado.offload.stacks import Shares, StackFrame, flame_graph, has_stacks, read_shares
 from ado.system.units import format_time
 from ado.system.userfile import UserFile
 
-KERNEL = "cpu_profile"
 _TOP_FUNCTIONS = 12
 _NAME_WIDTH = 70
 
@@ -29,10 +22,7 @@ def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
     runs = []
     for file in files:
         if looks_like_perf_stat(file):
-            found = [
-                Imported(perf_run(run, PurePath(file.name).stem))
-                for run in read_perf_stat(file, options.decimal)
-            ]
+            found = list(map(Imported, read_perf_stat(file, PurePath(file.name).stem, options.decimal)))
         else:
             found = [stacks_run(read_shares(file), file.name.partition(".")[0] or file.name)]
         if options.keep_report:
@@ -41,32 +31,22 @@ def read(files: Sequence[UserFile], options: ImportOptions) -> list[Imported]:
     return runs
 
 
-def perf_run(run: PerfRun, name: str) -> RunRecord:
-    record = RunRecord(kernel=KERNEL, variant=run.command[:200] or name, runner="perf", device="cpu")
-    record.profile.metrics = counter_metrics(run)
-    record.profile.details["counts"] = run.counts
-    record.diagnosis = diagnose_counters(record.profile.metrics)
-    return record
-
-
 def stacks_run(shares: Shares, name: str, marked: Collection[StackFrame] = ()) -> Imported:
-    from ado.offload.plots import flame_graph
-
     record = RunRecord(kernel=KERNEL, variant=name, runner="stacks", device="cpu")
-    threads, timed = shares.stacks.threads, shares.stacks.microseconds
     top, top_share = next(iter(shares.own.items()))
     metrics = record.profile.metrics
-    sampled = sum(sum(own.values()) for own in threads.values())
-    metrics.put("cpu.sampled_us" if timed else "cpu.samples", sampled, "measured")
-    metrics.put("cpu.threads", len(threads), "measured")
+    metrics.put(
+        "cpu.sampled_us" if shares.microseconds else "cpu.samples", sum(shares.sampled.values()), "measured"
+    )
+    metrics.put("cpu.threads", len(shares.sampled), "measured")
     metrics.put("cpu.top_function_pct", 100 * top_share, "measured")
     record.diagnosis.summary = f"The most time is in {_label(top)}: {top_share:.1%} in its own code."
     tables = record.profile.details["tables"] = {"Functions": _function_rows(shares)}
-    if len(threads) > 1:
+    if len(shares.sampled) > 1:
         tables["Threads"] = _thread_rows(shares)
         record.profile.notes.append(
-            f"Shares are of the samples of {len(shares.threads)} of {len(threads)} threads. Those that "
-            "only wait are left out, unless `ado offload thread=NAME` picks them."
+            f"Shares are of the samples of {len(shares.threads)} of {len(shares.sampled)} threads. "
+            "Those that only wait are left out, unless `ado offload thread=NAME` picks them."
         )
     return Imported(record, {"flame.png": flame_graph(shares, name, marked)})
 
@@ -79,14 +59,13 @@ def _function_rows(shares: Shares) -> list[dict[str, str]]:
 
 
 def _thread_rows(shares: Shares) -> list[dict[str, str]]:
-    totals = {thread: sum(own.values()) for thread, own in shares.stacks.threads.items()}
     return [
         {
             "thread": thread[:_NAME_WIDTH],
-            "sampled": format_time(total) if shares.stacks.microseconds else f"{total:,.0f}",
+            "sampled": format_time(total) if shares.microseconds else f"{total:,.0f}",
             "share": f"{total / shares.total:.1%}" if thread in shares.threads else "left out",
         }
-        for thread, total in sorted(totals.items(), key=lambda pair: -pair[1])[:_TOP_FUNCTIONS]
+        for thread, total in sorted(shares.sampled.items(), key=lambda pair: -pair[1])[:_TOP_FUNCTIONS]
     ]
 
 

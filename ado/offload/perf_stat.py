@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from ado.model.metrics import Metrics
 from ado.model.profile import Diagnosis
+from ado.model.record import RunRecord
 from ado.model.vocabulary import metric
 from ado.system.tables import DecimalMark, Numbers, is_number
 from ado.system.userfile import UserFile
 
+KERNEL = "cpu_profile"  # of every CPU profile, so that any two can be compared
 MAX_BYTES = 10**8
 _NUMBER = r"\d(?:[\d.,'’]| (?=\d{3}\b))*"
 _TITLE = re.compile(r"Performance counter stats for (.*?)(?: \(\d+ runs\))?:\s*$")
@@ -44,7 +46,7 @@ _LOW_IPC = 1.0
 
 
 @dataclass
-class PerfRun:
+class _Block:
     """One block of `perf stat` output. Events lose their PMU and modifiers: cpu_core/cycles:u/ is cycles."""
 
     command: str
@@ -59,7 +61,10 @@ def looks_like_perf_stat(file: UserFile) -> bool:
     return in_csv or "Performance counter stats for" in text
 
 
-def read_perf_stat(file: UserFile, decimal: DecimalMark | None = None) -> list[PerfRun]:
+def read_perf_stat(file: UserFile, name: str, decimal: DecimalMark | None = None) -> list[RunRecord]:
+    """`name` is for the runs whose command the file does not give."""
+    if not looks_like_perf_stat(file):
+        raise file.error("not the output of `perf stat`")
     file.limit(MAX_BYTES)
     lines = list(file.without_margin(_LANDMARK).lines())
     reader = _Reader(file, decimal)
@@ -68,7 +73,7 @@ def read_perf_stat(file: UserFile, decimal: DecimalMark | None = None) -> list[P
         (reader.read_line if has_titles else reader.read_csv_row)(line, number)
     if has_titles and reader.runs[-1].elapsed_s is None and not lines[-1].endswith("\n"):
         raise file.error("the file is cut off", len(lines))
-    runs = [run for run in reader.runs if run.counts or run.percentages]
+    runs = [_record(run, name) for run in reader.runs if run.counts or run.percentages]
     if not runs:
         raise file.error("this `perf stat` output holds no counts")
     return runs
@@ -76,7 +81,7 @@ def read_perf_stat(file: UserFile, decimal: DecimalMark | None = None) -> list[P
 
 class _Reader:
     def __init__(self, file: UserFile, decimal: DecimalMark | None) -> None:
-        self.runs: list[PerfRun] = []
+        self.runs: list[_Block] = []
         self._numbers = Numbers(file, decimal, never_three_decimals=True)
         self._seen: set[str] = set()
 
@@ -102,7 +107,7 @@ class _Reader:
             self._add(row[4], row[1], row[3], number)
 
     def _begin(self, command: str) -> None:
-        self.runs.append(PerfRun(command))
+        self.runs.append(_Block(command))
         self._seen = set()
 
     def _add(self, event: str, text: str, unit: str, number: int) -> None:
@@ -126,8 +131,9 @@ def _fraction(text: str) -> float:
     return float(whole.replace(".", "") + point + fraction)
 
 
-def counter_metrics(run: PerfRun) -> Metrics:
-    counts = run.counts
+def _record(run: _Block, unnamed: str) -> RunRecord:
+    record = RunRecord(kernel=KERNEL, variant=run.command[:200] or unnamed, runner="perf", device="cpu")
+    counts = record.profile.details["counts"] = run.counts
     values = {
         "cycles": counts.get("cycles"),
         "instructions": counts.get("instructions"),
@@ -141,13 +147,13 @@ def counter_metrics(run: PerfRun) -> Metrics:
         values[f"{name}_pct"] = run.percentages.get(
             name, _ratio(counts.get(event), counts.get("slots", 0) / 100)
         )
-    metrics = Metrics()
     for name, value in values.items():
-        metrics.put(metric(f"cpu.{name}"), value, "measured")
-    return metrics
+        record.profile.metrics.put(metric(f"cpu.{name}"), value, "measured")
+    record.diagnosis = _diagnose(record.profile.metrics)
+    return record
 
 
-def diagnose_counters(metrics: Metrics) -> Diagnosis:
+def _diagnose(metrics: Metrics) -> Diagnosis:
     """From the most direct evidence that the counters give."""
     memory, backend, retiring = (
         metrics.get(metric(f"cpu.{name}_pct")) for name in ("memory_bound", "backend_bound", "retiring")

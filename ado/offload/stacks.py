@@ -1,15 +1,16 @@
-"""A CPU program's sampled stacks, folded or in speedscope's JSON, and each function's share of them."""
+"""Sampled stacks, folded or in speedscope's JSON: each function's share of them, and their flame graph."""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from ado.system.errors import InputError, unknown
+from ado.system.text import shorten
 from ado.system.userfile import UserFile
 
 _PERF_MARK = re.compile(r"_\[[kijw]\]$")  # kernel, inlined, JIT or waker
@@ -26,6 +27,11 @@ _TO_MICROSECONDS = {"nanoseconds": 1e-3, "microseconds": 1.0, "milliseconds": 1e
 _Index = Annotated[int, msgspec.Meta(ge=0)]
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e20)]
 
+_NARROWEST = 0.002  # about two pixels
+_MOST_LEVELS = 60
+_LETTERS_ACROSS = 165
+_WARM = ("#F6C177", "#F4B860", "#F8D49B", "#F2A65A", "#FADFAE")
+
 
 class StackFrame(NamedTuple):
     """A function. Its lines are not told apart."""
@@ -35,6 +41,7 @@ class StackFrame(NamedTuple):
 
 
 Stack = tuple[StackFrame, ...]  # outermost first
+Threads = dict[str, dict[Stack, float]]  # each stack's weight; a format without threads has one, named ""
 
 
 def _stack_of(frames: Iterable[StackFrame]) -> Stack:
@@ -43,38 +50,19 @@ def _stack_of(frames: Iterable[StackFrame]) -> Stack:
     return own or (StackFrame("(no stack)"),)
 
 
-@dataclass
-class Stacks:
-    threads: dict[str, dict[Stack, float]]  # each stack's weight; a format without threads has one, named ""
-    microseconds: bool = False  # or else the weights count samples
-
-
-@dataclass(frozen=True)
 class Shares:
-    stacks: Stacks
-    threads: dict[str, dict[Stack, float]]  # those that count
-
-    @classmethod
-    def of(cls, stacks: Stacks, thread: str | None = None) -> "Shares":
-        """Of the threads whose name holds `thread`, or else of those that do more than wait."""
-        if thread:
-            threads = {name: own for name, own in stacks.threads.items() if thread in name}
-            if not threads:
-                raise InputError(unknown("thread", thread, filter(None, stacks.threads)))
-        else:
-            threads = {name: own for name, own in stacks.threads.items() if not _only_waits(own)}
-        shares = cls(stacks, threads or stacks.threads)
-        if not shares.total:
+    def __init__(self, threads: Threads, microseconds: bool, wanted: str | None) -> None:
+        """Of the threads whose name holds `wanted`, or else of those that do more than wait."""
+        self.microseconds = microseconds  # or else the weights count samples
+        self.sampled = {name: sum(own.values()) for name, own in threads.items()}  # also of those left out
+        chosen = [name for name in threads if (wanted in name if wanted else not _only_waits(threads[name]))]
+        if wanted and not chosen:
+            raise InputError(unknown("thread", wanted, filter(None, threads)))
+        self.threads = {name: threads[name] for name in chosen or threads}
+        self.weights = [pair for own in self.threads.values() for pair in own.items()]
+        self.total = sum(weight for _, weight in self.weights)
+        if not self.total:
             raise InputError("the profile has no samples")
-        return shares
-
-    @cached_property
-    def weights(self) -> list[tuple[Stack, float]]:
-        return [pair for own in self.threads.values() for pair in own.items()]
-
-    @cached_property
-    def total(self) -> float:
-        return sum(weight for _, weight in self.weights)
 
     @cached_property
     def own(self) -> dict[StackFrame, float]:
@@ -126,9 +114,10 @@ def read_shares(file: UserFile, thread: str | None = None) -> Shares:
     if not has_stacks(file):
         raise file.error("not a profile in speedscope's format or as folded stacks")
     file.limit(MAX_BYTES)
-    stacks = _read_speedscope(file) if _looks_like_speedscope(file.preview) else _read_folded(file)
+    is_json = _looks_like_speedscope(file.preview)
+    threads, microseconds = _read_speedscope(file) if is_json else (_read_folded(file), False)
     with file.blamed():
-        return Shares.of(stacks, thread)
+        return Shares(threads, microseconds, thread)
 
 
 def _looks_folded(text: str) -> bool:
@@ -141,10 +130,10 @@ def _looks_folded(text: str) -> bool:
     return nested and len(stacks) >= 0.8 * (len(lines) - 1)
 
 
-def _read_folded(file: UserFile) -> Stacks:
+def _read_folded(file: UserFile) -> Threads:
     """As py-spy's raw format and stackcollapse-perf write them: `main;solve;dot 12`."""
     frame = cache(_frame)
-    threads: dict[str, dict[Stack, float]] = defaultdict(lambda: defaultdict(float))
+    threads: Threads = defaultdict(lambda: defaultdict(float))
     for number, line in enumerate(file.lines(), 1):
         if not line.strip() or line.startswith("#"):
             continue
@@ -156,7 +145,7 @@ def _read_folded(file: UserFile) -> Stacks:
         thread = next((name for name in names[:3] if _PY_SPY_THREAD.fullmatch(name)), "")
         stack = _stack_of(frame(name) for name in names if name != thread)
         threads[thread][stack] += float(found[2])
-    return Stacks(dict(threads))
+    return threads
 
 
 def _frame(text: str) -> StackFrame:
@@ -198,8 +187,8 @@ def _looks_like_speedscope(text: str) -> bool:
     return text.lstrip().startswith("{") and re.search(clues, text) is not None
 
 
-def _read_speedscope(file: UserFile) -> Stacks:
-    """Each of its profiles is a thread, sampled or traced."""
+def _read_speedscope(file: UserFile) -> tuple[Threads, bool]:
+    """Each of its profiles is a thread, sampled or traced. With whether they count microseconds."""
     try:
         document = msgspec.json.decode(file.read_text(), type=_Speedscope)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -208,7 +197,7 @@ def _read_speedscope(file: UserFile) -> Stacks:
     if not (units <= _TO_MICROSECONDS.keys() or units == {"none"}):
         raise file.error(f"the profiles must all count time or all count samples, not {sorted(units)}")
     frames = [StackFrame(frame.name or "(unnamed)", frame.file or "") for frame in document.shared.frames]
-    threads: dict[str, dict[Stack, float]] = {}
+    threads: Threads = {}
     for number, profile in enumerate(document.profiles, 1):
         by_indices: dict[tuple[int, ...], float] = defaultdict(float)
         for indices, weight in _weighted(profile, file):
@@ -220,7 +209,7 @@ def _read_speedscope(file: UserFile) -> Stacks:
             stack = _stack_of(frames[index] for index in indices)
             stacks[stack] += weight * _TO_MICROSECONDS.get(profile.unit, 1.0)
         threads[f"{profile.name} #{number}" if profile.name in threads else profile.name] = stacks
-    return Stacks(threads, microseconds=units != {"none"})
+    return threads, units != {"none"}
 
 
 def _weighted(profile: _Profile, file: UserFile) -> Iterator[tuple[tuple[int, ...], float]]:
@@ -236,3 +225,63 @@ def _weighted(profile: _Profile, file: UserFile) -> Iterator[tuple[tuple[int, ..
             yield tuple(stack), event.at - last
         stack = [*stack, event.frame] if event.type == "O" else stack[:-1]
         last = event.at
+
+
+class _Box(NamedTuple):
+    frame: StackFrame
+    level: int
+    left: float
+    width: float
+
+
+def flame_graph(shares: Shares, title: str, marked: Collection[StackFrame] = ()) -> bytes:
+    """Each function is as wide as its share of the time, and stands on its caller."""
+    from matplotlib.collections import PolyCollection
+
+    from ado.report.figure import PALETTE, new_figure, to_png
+
+    threads = shares.threads
+    stacks = [
+        ((StackFrame(thread), *stack) if len(threads) > 1 else stack, weight / shares.total)
+        for thread, own in threads.items()
+        for stack, weight in own.items()
+    ]
+    boxes = list(_boxes(stacks, 0, 0.0))
+    levels = max((box.level for box in boxes), default=0) + 1
+    figure = new_figure(12, 1.1 + 0.19 * levels)
+    axes = figure.subplots()
+    corners = [
+        [(100 * (left + dx * width), level + dy) for dx, dy in ((0, 0), (1, 0), (1, 1), (0, 1))]
+        for _, level, left, width in boxes
+    ]
+    colours = [PALETTE[5] if box.frame in marked else _warm_colour(box.frame) for box in boxes]
+    axes.add_collection(PolyCollection(corners, facecolors=colours, edgecolors="white", linewidths=0.5))
+    for box in boxes:
+        if (letters := int(box.width * _LETTERS_ACROSS) - 1) >= 4:
+            label = shorten(" ".join(box.frame.name.split()), letters)
+            text = axes.text(100 * box.left + 0.2, box.level + 0.45, label, fontsize=8, family="monospace")
+            text.set(verticalalignment="center", in_layout=False)
+    axes.set(xlim=(0, 100), ylim=(0, levels), yticks=[], xlabel="share of the samples (%)")
+    axes.spines["left"].set_visible(False)
+    notes = ["candidates are blue"] if marked else []
+    notes += [f"cut at {_MOST_LEVELS} levels"] if levels == _MOST_LEVELS else []
+    axes.set_title(shorten(title, 80) + (f" ({'; '.join(notes)})" if notes else ""), loc="left", fontsize=11)
+    return to_png(figure)
+
+
+def _boxes(stacks: list[tuple[Stack, float]], level: int, left: float) -> Iterator[_Box]:
+    """The callees at one level, widest first, and theirs."""
+    callees: dict[StackFrame, list[tuple[Stack, float]]] = defaultdict(list)
+    for stack, share in stacks:
+        if len(stack) > level and level < _MOST_LEVELS:
+            callees[stack[level]].append((stack, share))
+    widths = {frame: sum(share for _, share in own) for frame, own in callees.items()}
+    for frame in sorted(widths, key=widths.__getitem__, reverse=True):
+        if widths[frame] >= _NARROWEST:
+            yield _Box(frame, level, left, widths[frame])
+            yield from _boxes(callees[frame], level + 1, left)
+        left += widths[frame]
+
+
+def _warm_colour(frame: StackFrame) -> str:
+    return _WARM[zlib.crc32(frame.name.encode(errors="replace")) % len(_WARM)]

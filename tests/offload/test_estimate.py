@@ -1,15 +1,14 @@
 import pytest
 
-from ado.offload.config import Candidate
-from ado.offload.estimate import BatchTimes, Crossing, Hardware, Processor, estimate
+from ado.offload.config import Candidate, CpuFigures, GpuFigures
+from ado.offload.estimate import estimate
+from ado.offload.validation import BatchTimes, Crossing
 
-HARDWARE = Hardware(
-    Processor(gbps=50, tflops=0.5), Processor(gbps=360, tflops=12), launch_us=10, pcie_gbps=16
-)
+CPU, GPU = CpuFigures(gbps=50, tflops=0.5), GpuFigures(gbps=360, tflops=12, launch_us=10, pcie_gbps=16)
 
 
 def estimated(**figures):
-    return estimate(Candidate(**figures), HARDWARE)
+    return estimate(Candidate(**figures), CPU, GPU)
 
 
 @pytest.mark.parametrize(

@@ -122,4 +122,4 @@ def no_pictures(monkeypatch):
     """Drawing takes far longer than the analysis of a small trace."""
     for name in ("timeline_picture", "pareto_chart"):
         monkeypatch.setattr(f"ado.timeline.run.{name}", lambda *_: b"")
-    monkeypatch.setattr("ado.offload.plots.flame_graph", lambda *_: b"")
+    monkeypatch.setattr("ado.offload.importing.flame_graph", lambda *_: b"")
