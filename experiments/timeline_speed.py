@@ -59,9 +59,9 @@ def write_export(path: Path, kernels: int) -> None:
 # Each prints the seconds from the file to the result, with its imports done and no pictures.
 _TIMED = "import sys, time\n{}\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
 _OURS = _TIMED.format(
-    "from ado.importing import files as importing, torch as import_torch\n"
-    "from ado.timeline import run as timelines\n"
-    "timelines.timeline_picture = timelines.pareto_chart = lambda *_: b''",
+    "from ado.importing import files as importing, timelines\n"
+    "from ado.timeline import run\n"
+    "run.timeline_picture = run.pareto_chart = lambda *_: b''",
     "importing.read_records('traces/rank0.json.gz')",
 )
 _THEIRS = _TIMED.format(
