@@ -64,6 +64,7 @@ _SOURCES, _RESULTS, _SESSION, _STRINGS, _PAYLOAD_SIZE, _PROCESS = range(1, 7)  #
 _COMMAND_LINE, _SOURCE, _REFERENCE = 11, 15, 1
 _VARINT, _BYTES = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
+_Fields = dict[int, int | bytes]
 
 
 def read_native(path: str, options: ImportOptions) -> Report:
@@ -136,11 +137,10 @@ def _source_lines(action: Any) -> list[LineProfile]:
         source = action.source_info(address)
         place = (storable(source.file_name()), source.line()) if source else ("", 0)
         totals[place].update(_translated(counts, _opcode(action.sass_by_pc(address))))
-    lines = []
-    for (file, number), sums in sorted(totals.items()):
-        lines.append(LineProfile(file=file, line=number))
-        for name, count in sums.items():
-            lines[-1].metrics.put(metric(name), count, "measured")
+    lines = [LineProfile(file=file, line=number) for file, number in sorted(totals)]
+    for line in lines:
+        for name, count in totals[line.file, line.line].items():
+            line.metrics.put(metric(name), count, "measured")
     return lines
 
 
@@ -177,12 +177,9 @@ def check_frame(file: UserFile, unpacked: Path) -> str:
             stream.seek(len(MAGIC))
             _message(stream, size)
             while stream.tell() < size:
-                header = dict(_fields(_message(stream, size)))
-                payload, session = header.get(_PAYLOAD_SIZE, 0), header.get(_SESSION)
-                if not isinstance(payload, int) or stream.tell() + payload > size:
-                    raise ValueError
-                stream.seek(payload, 1)
-                text = dict(_fields(session)).get(_COMMAND_LINE) if isinstance(session, bytes) else None
+                header = _fields(_message(stream, size))
+                stream.seek(_payload_end(stream, header, size))
+                text = _fields(header.get(_SESSION)).get(_COMMAND_LINE)
                 command = text if isinstance(text, bytes) else command
     except (ValueError, IndexError, KeyError):
         raise file.error("the report is cut off or damaged") from None
@@ -225,20 +222,18 @@ class GrowingReport:
         return b"".join(blocks)
 
     def _read_block(self, stream: IO[bytes], size: int) -> None:
-        header = _message(stream, size)
-        fields = dict(_fields(header))
-        sources, results, length = (_number(fields, key) for key in (_SOURCES, _RESULTS, _PAYLOAD_SIZE))
-        if (end := stream.tell() + length) > size:
-            raise ValueError
+        fields = _fields(header := _message(stream, size))
+        sources, results = _number(fields, _SOURCES), _number(fields, _RESULTS)
+        end = _payload_end(stream, fields, size)
         process = _field(_PROCESS, fields[_PROCESS]) if _PROCESS in fields else b""
         if fields.get(_SESSION) or fields.get(_STRINGS):
             self._shared += _block(header)
         for _ in range(sources):
             place = stream.tell()
-            self._sources[_reference(_message(stream, size))] = process, place
+            self._sources[_fields(_message(stream, size)).get(_REFERENCE)] = process, place
         for _ in range(results):
             result = _message(stream, size)
-            self._wanted.add(_reference(dict(_fields(result)).get(_SOURCE)))
+            self._wanted.add(_fields(_fields(result).get(_SOURCE)).get(_REFERENCE))
             self._results.append(_block(process, _RESULTS, result))
         stream.seek(end)
 
@@ -250,11 +245,13 @@ def _block(header: bytes, kind: int | None = None, message: bytes = b"") -> byte
     return _framed(header + counts + _field(_PAYLOAD_SIZE, len(payload))) + payload
 
 
-def _reference(source: object) -> object:
-    return dict(_fields(source)).get(_REFERENCE) if isinstance(source, bytes) else None
+def _payload_end(stream: IO[bytes], header: _Fields, file_size: int) -> int:
+    if (end := stream.tell() + _number(header, _PAYLOAD_SIZE)) > file_size:
+        raise ValueError
+    return end
 
 
-def _number(fields: dict[int, int | bytes], key: int) -> int:
+def _number(fields: _Fields, key: int) -> int:
     if not isinstance(value := fields.get(key, 0), int):
         raise ValueError
     return value
@@ -278,19 +275,19 @@ def _message(stream: IO[bytes], file_size: int) -> bytes:
     return stream.read(size)
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
+def _fields(message: object) -> _Fields:
+    """By number. Anything but bytes, such as a field that is absent, has none."""
+    fields: _Fields = {}
     position = 0
-    while position < len(message):
+    while isinstance(message, bytes) and position < len(message):
         tag, position = _varint(message, position)
         if tag & 7 not in (_VARINT, _BYTES):
             position += _FIXED_WIDTHS[tag & 7]
             continue
         number, position = _varint(message, position)
-        if tag & 7 == _VARINT:
-            yield tag >> 3, number
-        else:
-            yield tag >> 3, message[position : position + number]
-            position += number
+        fields[tag >> 3] = number if tag & 7 == _VARINT else message[position : position + number]
+        position += 0 if tag & 7 == _VARINT else number
+    return fields
 
 
 def _varint(message: bytes, position: int) -> tuple[int, int]:

@@ -20,7 +20,6 @@ from ado.ncu.report import (
     RawMetrics,
     Report,
 )
-from ado.ncu.roofline import peak_tflops, roofs_of
 from ado.system.units import format_time
 
 _TIME: Metric = "profile.time_us"
@@ -138,17 +137,17 @@ def sequence_profile(report: Report) -> Profile:
 
 
 def _profile(launches: Sequence[RawLaunch], report: Report) -> Profile:
-    parts = [launch_profile(launch) for launch in launches]
+    parts = [_launch_profile(launch) for launch in launches]
     longest = max(range(len(parts)), key=lambda index: parts[index].metrics.get(_TIME) or 0)
     metrics = _combined(parts, parts[longest].metrics)
     precision = _precision(metrics, launches[longest])
-    roofs, borrowed = roofs_of(launches[longest], precision)
+    roofs, borrowed = roofline.roofs_of(launches[longest], precision)
     notes = [*report.notes, *hints(metrics)]
     if borrowed:
         notes.append(
             f"The report has no {precision} ceiling; it is this GPU's published rate at the same clock."
         )
-    if any(uses_noisy_conflict_counter(launch.counters) for launch in launches):
+    if any(_uses_noisy_conflict_counter(launch.counters) for launch in launches):
         notes.append("Bank conflicts come from the hardware's counter, which also counts other delays.")
     if any(launch.lines and not part.lines for launch, part in zip(launches, parts, strict=True)):
         notes.append("For source lines, compile with -lineinfo.")
@@ -201,9 +200,10 @@ def _precision(metrics: Metrics, launch: RawLaunch) -> str | None:
     threads = (metrics.get("launch.blocks") or 0) * (metrics.get("launch.threads") or 0)
     if len(counts) > 1 and counts.get("fp16", 0) <= _STRAY_FP16_FLOPS_PER_THREAD * threads:
         counts.pop("fp16", None)
-    peaks = peak_tflops(launch.counters)
+    peaks = roofline.peak_tflops(launch.counters)
     if not counts.keys() <= peaks.keys():
-        peaks = {name: roofs.tflops.get(name, 0) for name in counts if (roofs := roofs_of(launch, name)[0])}
+        ceilings = ((name, roofline.roofs_of(launch, name)[0]) for name in counts)
+        peaks = {name: roofs.tflops.get(name, 0) for name, roofs in ceilings if roofs}
     if all(peaks.get(name) for name in counts):
         return max(counts, key=lambda name: counts[name] / peaks[name], default="fp32")
     return max(counts, key=counts.__getitem__)
@@ -220,7 +220,7 @@ def hints(metrics: Metrics) -> list[str]:
             f"Not in this report: {topics}. Collect them with `--set full`, or add `{flags}`; "
             "then import the .ncu-rep or `--page raw --csv`, since the details page leaves most of them out."
         )
-    if pipe := uncounted_pipe(metrics):
+    if pipe := _uncounted_pipe(metrics):
         chart = "Tensor" if pipe == "tensor" else "Half"
         notes.append(
             f"The {pipe} pipe is at work, but the report does not count its operations, so the FLOPs are "
@@ -229,7 +229,7 @@ def hints(metrics: Metrics) -> list[str]:
     return notes
 
 
-def launch_profile(launch: RawLaunch) -> LaunchProfile:
+def _launch_profile(launch: RawLaunch) -> LaunchProfile:
     metrics = Metrics()
     for name, value in _rates(launch.counters):
         metrics.put(name, None if value is None else float(value), "measured")
@@ -237,13 +237,13 @@ def launch_profile(launch: RawLaunch) -> LaunchProfile:
         if value is not None and math.isfinite(value):
             metrics.put(name, round(value), "measured")
     counted = {name: value for name, value in metrics.values.items() if name.startswith("flops.")}
-    if counted and not uncounted_pipe(metrics):
+    if counted and not _uncounted_pipe(metrics):
         metrics.put("compute.flops", sum(counted.values()), "measured")
     lines = [line for line in launch.lines if line.line]
     return LaunchProfile(name=launch.name, grid=launch.grid, block=launch.block, metrics=metrics, lines=lines)
 
 
-def uncounted_pipe(metrics: Metrics) -> str | None:
+def _uncounted_pipe(metrics: Metrics) -> str | None:
     """A pipe that was at work, though the report has no count of its operations."""
     for pipe, threshold in _BUSY_PIPE_PCT.items():
         counted = any(name.startswith(f"flops.{pipe}") and value for name, value in metrics.values.items())
@@ -349,7 +349,7 @@ def _accesses(launch: RawLaunch) -> _Found:
     yield from _shared(counters)
 
 
-def uses_noisy_conflict_counter(counters: RawMetrics) -> bool:
+def _uses_noisy_conflict_counter(counters: RawMetrics) -> bool:
     return WAVEFRONTS not in counters and bool(_hardware(counters, "bank_conflicts_pipe_lsu"))
 
 

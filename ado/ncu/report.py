@@ -64,16 +64,12 @@ _LABELS = {
     "sm__maximum_warps_per_active_cycle_pct": ("Theoretical Occupancy",),
     "sm__warps_active" + ACTIVE: ("Achieved Occupancy",),
     "memory_l1_tag_requests_global": ("L1 Tag Requests Global",),
-    "memory_l1_wavefronts_shared": (
-        "L1 Wavefronts Shared", "memory_l1_sectors_shared", "memory_l1_transactions_shared",
-    ),
-    "memory_l1_wavefronts_shared_ideal": (
+    WAVEFRONTS: ("L1 Wavefronts Shared", "memory_l1_sectors_shared", "memory_l1_transactions_shared"),
+    WAVEFRONTS + "_ideal": (
         "L1 Wavefronts Shared Ideal", "memory_l1_sectors_shared_ideal", "memory_ideal_l1_transactions_shared",
     ),
-    "memory_l2_theoretical_sectors_global": (
-        "L2 Theoretical Sectors Global", "memory_l2_sectors_global", "memory_l2_transactions_global",
-    ),
-    "memory_l2_theoretical_sectors_global_ideal": (
+    SECTORS: ("L2 Theoretical Sectors Global", "memory_l2_sectors_global", "memory_l2_transactions_global"),
+    SECTORS + "_ideal": (
         "L2 Theoretical Sectors Global Ideal", "memory_l2_sectors_global_ideal",
         "memory_ideal_l2_transactions_global",
     ),
@@ -186,12 +182,12 @@ def gather(entries: Iterable[UnreadLaunch], options: ImportOptions) -> Report:
             wanted[entry.name] = options.wants(entry.name)
         if wanted[entry.name]:
             groups[position if options.sequence else (entry.name, entry.shape)].append(entry)
-    kernels = [_kernel(group) for group in groups.values()]
+    members = list(groups.values())
+    kernels = list(map(_kernel, members))
     by_time = sorted(range(len(kernels)), key=lambda index: -(kernels[index].total_ns or 0))
     shown = set(by_time if options.sequence else by_time[: options.top])
-    for index, group in enumerate(groups.values()):
-        if index in shown:
-            kernels[index].typical = _median(group).load()
+    for index in sorted(shown):
+        kernels[index].typical = _median(members[index]).load()
     return Report(
         kernels=[kernels[index] for index in sorted(shown)],
         left_out=[kernels[index] for index in by_time if index not in shown],
