@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Literal
 
@@ -15,7 +15,8 @@ from ado.model.settings import NcuSettings
 from ado.ncu.driver import Ncu, NcuError, find_ncu
 from ado.system.errors import AdoError
 from ado.system.units import format_number
-from ado.timeline.nsys import find_nsys
+from ado.timeline.cupti import find_cupti
+from ado.timeline.nsys import usable_nsys
 from ado.toolchain import nvrtc, toolkit
 from ado.tracking.location import locate
 from ado.tracking.publisher import list_waiting, waiting_places
@@ -42,7 +43,9 @@ def examine(ncu_path: str | None = None) -> list[HealthCheck]:
     except NcuError as error:
         ncu, found = None, HealthCheck("ncu", "missing", error.cause, error.fix)
     compilers = [_compiler(gpus), _nvcc(), _cupy(), _cupti()]
-    return [*checks, *compilers, found, _counters(ncu, gpus), _report_reader(), _nsys(), _store()]
+    counters, nsys = _counters(ncu, gpus), _nsys()
+    profilers = [found, counters, _report_reader(), nsys, _profile(nsys, counters, gpus)]
+    return [*checks, *compilers, *profilers, _store()]
 
 
 def _gpus() -> tuple[list[PresentGpu], list[HealthCheck]]:
@@ -155,11 +158,26 @@ def _report_reader() -> HealthCheck:
 
 def _nsys() -> HealthCheck:
     try:
-        nsys = find_nsys()
-        nsys.probe()
+        nsys = usable_nsys()
     except AdoError as error:
         return _failed("nsys", "missing", error)
     return HealthCheck("nsys", "ok", f"{nsys.version}, {nsys.path}")
+
+
+def _profile(nsys: HealthCheck, counters: HealthCheck, gpus: list[PresentGpu]) -> HealthCheck:
+    """What `ado profile` would record with."""
+    if not gpus:
+        return HealthCheck("profile", "unknown", "not checked without a GPU")
+    kernels = "ncu's counters" if counters.status == "ok" else "no counters"
+    if nsys.status == "ok":
+        return HealthCheck("profile", "ok", f"a timeline by nsys, and {kernels}")
+    try:
+        find_cupti().probe(target.probe_command(gpus[0].index), target.environment())
+    except AdoError as error:
+        lacking = _failed("profile", "missing", error)
+        left = "kernels by ncu alone, but no timeline" if counters.status == "ok" else "nothing can record"
+        return replace(lacking, detail=f"{left}: {lacking.detail}")
+    return HealthCheck("profile", "ok", f"a timeline by CUPTI, and {kernels}")
 
 
 def _store() -> HealthCheck:

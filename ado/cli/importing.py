@@ -22,7 +22,7 @@ _EXAMPLES = """examples:
   ado profile --audit training --nvtx step -- python train.py
   ado profile --top 1 ncu.set=full ncu.timeout_s=60 -- ./solver
 
-The program runs once under nsys, and once more under ncu for each kernel."""
+The program runs once for its timeline, and once more under ncu for each kernel. A long one is ended early."""
 
 
 def configure_import(parser: argparse.ArgumentParser) -> None:
@@ -123,6 +123,18 @@ def configure_profile(parser: argparse.ArgumentParser) -> None:
         "--top", type=_count, default=3, metavar="N", help="kernels for ncu, at most (default: 3)"
     )
     parser.add_argument("--launches", type=_count, default=3, metavar="N", help="of each kernel (default: 3)")
+    parser.add_argument(
+        "--seconds",
+        type=_seconds,
+        metavar="S",
+        help="end the program after this long, or `all` (default: once it has made enough launches)",
+    )
+    parser.add_argument(
+        "--recorder", choices=["nsys", "cupti", "ncu"], help="of the timeline (default: the first that works)"
+    )
+    parser.add_argument(
+        "--no-operators", dest="operators", action="store_false", help="do not mark PyTorch's operators"
+    )
     parser.add_argument("--nsys", metavar="PATH", help="the nsys to use")
     parser.add_argument(
         "--nsys-flags", type=shlex.split, default=[], metavar="FLAGS", help="more for `nsys profile`"
@@ -142,13 +154,15 @@ def execute_profile(args: argparse.Namespace) -> int:
         raise InputError("--audit needs a name")
     if not args.launches:
         raise InputError("--launches needs at least 1; to leave ncu out, pass --top 0")
+    if args.recorder not in (None, "nsys") and (args.nsys or args.nsys_flags):
+        raise InputError(f"--nsys and --nsys-flags do not go with --recorder {args.recorder}")
     ncu = _ncu_settings(args.overrides)
 
     from ado.importing.profiling import Plan, profile
     from ado.model.reader import ImportOptions
 
     options = ImportOptions(window_us=args.window, nvtx=args.nvtx, keep_report=args.keep_report)
-    names = ("top", "launches", "nsys", "nsys_flags", "audit", "note", "force")
+    names = ("top", "launches", "nsys", "nsys_flags", "audit", "note", "force", "seconds", "recorder", "operators")
     outcome = profile(Plan(args.command, options, ncu=ncu, **{name: getattr(args, name) for name in names}))
     if not args.json:
         _show(outcome)
@@ -182,8 +196,10 @@ def _show(outcome: "Profiled") -> None:
     terminal.show_run(timeline)
     if outcome.kernels:
         terminal.say()
-        names = [run.kernel for run in outcome.kernels]
-        terminal.show_table(tables.runs_table("Kernels under ncu", outcome.kernels, {"kernel": names}))
+        columns = {"kernel": [run.kernel for run in outcome.kernels]}
+        operators = [", ".join(run.profile.launches[0].operators[:2]) for run in outcome.kernels]
+        columns |= {"operator": operators} if any(operators) else {}
+        terminal.show_table(tables.runs_table("Kernels under ncu", outcome.kernels, columns))
     if outcome.actions:
         terminal.say(f"{ACTIONS}, by gain for the whole run", "bold")
     for rank, action in enumerate(outcome.actions[:_SHOWN_ACTIONS], 1):
@@ -195,3 +211,9 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,6}", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    if text != "all" and not (re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text) and float(text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is neither a positive number of seconds nor `all`")
+    return float("inf" if text == "all" else text)

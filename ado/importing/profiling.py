@@ -1,6 +1,7 @@
-"""`ado profile`: nsys on a whole program, then ncu on the kernels that matter."""
+"""`ado profile`: a whole program's timeline, then ncu on the kernels that matter."""
 
 import logging
+import math
 import shlex
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from ado.importing.files import join_audit
 from ado.importing.ncu import runs_of
+from ado.importing.recorders import Recorded, choose_recorder, record
 from ado.model.kernel_names import short_name
 from ado.model.profile import Finding
 from ado.model.reader import Imported, ImportOptions
@@ -18,19 +20,24 @@ from ado.model.record import RunRecord
 from ado.model.settings import NcuSettings
 from ado.ncu.driver import NcuError, Selection, find_ncu
 from ado.system.errors import InputError
+from ado.system.recording import ENOUGH, INTERRUPTED
 from ado.system.text import storable
-from ado.system.userfile import UserFile
+from ado.system.units import counted
 from ado.timeline.breakdown import Phases
 from ado.timeline.diagnosis import TOO_SMALL
-from ado.timeline.nsys import find_nsys
-from ado.timeline.nsys_database import read_database, read_symbols
+from ado.timeline.model import KERNELS, Summary, of_kind
+from ado.timeline.operators import marking_environment
 from ado.timeline.priorities import busy_but_far_from_roofs, choose_targets, rank_actions
-from ado.timeline.run import action_rows, phases_of, timeline_run
+from ado.timeline.run import action_rows, phases_of, summary_run, timeline_run
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
 ACTIONS = "What to do first"
+_ALONE = (
+    "ncu timed each kernel alone, so idle time and copies are unknown, and gains are for the kernels' time. "
+    "`ado doctor` says what a timeline needs."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,9 @@ class Plan:
     options: ImportOptions = field(default_factory=ImportOptions)
     top: int = 3
     launches: int = 3
+    recorder: str | None = None
+    seconds: float | None = None  # that the program may run; by default, until there are enough launches
+    operators: bool = True
     nsys: str | None = None
     nsys_flags: Sequence[str] = ()
     ncu: NcuSettings = field(default_factory=NcuSettings)
@@ -58,35 +68,39 @@ def profile(plan: Plan) -> Profiled:
     program = shutil.which(plan.command[0])
     if program is None:
         raise InputError(f"there is no program '{plan.command[0]}'")
-    nsys = find_nsys(plan.nsys)
-    # The report holds the program's environment variables, so it lives only in a private folder.
-    with tempfile.TemporaryDirectory(prefix="ado-nsys-") as name:
-        log.info("running %s under nsys %s", shlex.join(plan.command), nsys.version)
+    wanted = plan.recorder or ("nsys" if plan.nsys or plan.nsys_flags else None)
+    recorder, reasons = choose_recorder(wanted, plan.nsys, plan.ncu.path)
+    # A report holds the program's environment variables, so it lives only in a private folder.
+    with tempfile.TemporaryDirectory(prefix="ado-profile-") as name:
+        because = f", since {' and '.join(reasons)}" if reasons else ""
+        log.info("recording %s with %s%s", shlex.join(plan.command), type(recorder).__name__.lower(), because)
         command = [str(Path(program).absolute()), *plan.command[1:]]
-        report, status = nsys.profile(command, Path(name), plan.nsys_flags)
-        file = UserFile(report)
-        database = nsys.export(report, file)
-        phases, timeline = _timeline(plan, database, file)
-        if plan.options.keep_report:
-            timeline.files[f"report/{report.name}"] = report
+        env = marking_environment(Path(name)) if plan.operators else {}
+        seconds = plan.seconds or (math.inf if plan.options.window_us else None)
+        recorded = record(recorder, command, Path(name), env, seconds, plan.nsys_flags, plan.ncu)
+        phases, timeline = _timeline(plan, recorded)
+        if plan.options.keep_report and recorded.report:
+            timeline.files[f"report/{recorded.report.name}"] = recorded.report
         kernels: dict[str, list[Imported]] = {}
         try:
-            if status is None:
+            if recorded.ending == INTERRUPTED:
                 timeline.record.profile.warnings.append("The recording was interrupted, so ncu was not run.")
-            elif status:
+            elif recorded.ending not in (0, ENOUGH):
                 timeline.record.status = "failed"
-                timeline.record.error = f"the program ended with status {status}"
+                timeline.record.error = f"the program ended with status {recorded.ending}"
             elif plan.top and phases.steady.kernels:
-                _profile_kernels(plan, phases, read_symbols(database, file), timeline.record, kernels)
+                _profile_kernels(plan, phases, recorded.symbols, timeline.record, kernels)
         finally:
             # What was measured before a Ctrl-C is kept.
             outcome = _conclude(plan, phases, timeline, kernels)
     return outcome
 
 
-def _timeline(plan: Plan, database: Path, file: UserFile) -> tuple[Phases, Imported]:
-    timeline, options = read_database(database, file), plan.options
+def _timeline(plan: Plan, recorded: Recorded) -> tuple[Phases, Imported]:
+    timeline, options = recorded.timeline, plan.options
     try:
+        if recorded.tool == "ncu" and (options.nvtx or options.window_us):
+            raise InputError("ncu knows no timestamps")
         phases = phases_of(timeline, options)
     except InputError as error:
         # The program may have run for an hour, which a misspelt range should not throw away.
@@ -94,9 +108,22 @@ def _timeline(plan: Plan, database: Path, file: UserFile) -> tuple[Phases, Impor
         options = ImportOptions()
         phases = phases_of(timeline, options)
     scripts = [word for word in plan.command[1:] if word.endswith(".py")]
-    run = timeline_run(phases, "nsys", storable(Path((scripts or plan.command)[0]).name), options)
-    run.record.hypothesis = plan.note
-    run.record.profile.notes.append(f"Command: {storable(shlex.join(plan.command))}")
+    variant = storable(Path((scripts or plan.command)[0]).name)
+    if recorded.tool == "ncu":
+        run = summary_run(Summary(phases.whole.kernels, warnings=timeline.warnings), "ncu", variant, options)
+        run.record.device = timeline.gpus[0].name or "unknown"
+        run.record.profile.notes = [_ALONE]
+    else:
+        run = timeline_run(phases, recorded.tool, variant, options)
+    run.record.hypothesis, profile = plan.note, run.record.profile
+    profile.notes.append(f"Command: {storable(shlex.join(plan.command))}")
+    if recorded.ending == ENOUGH:
+        hint = "" if recorded.tool == "ncu" else " --seconds sets how long it runs, and `all` lets it finish."
+        launches = counted(len(of_kind(timeline.activities, *KERNELS)), "launch", "launches")
+        profile.warnings.append(f"The program was ended after {launches}, so totals are of that part.{hint}")
+        profile.details["ended_early"] = True
+    if plan.operators and any(launch.operators for launch in profile.launches):
+        profile.notes.append("Marking PyTorch's operators slows the host a little; --no-operators leaves it out.")
     return phases, run
 
 
@@ -117,7 +144,7 @@ def _profile_kernels(
     arch = archs.pop() if len(archs) == 1 else None
     for number, target in enumerate(targets, 1):
         name = target.kernel.name
-        select = Selection([symbols.get(name, name)], plan.launches, target.skip)
+        select = Selection([symbols.get(name, name)], plan.launches, target.skip, ends_program=True)
         try:
             ncu = find_ncu(plan.ncu.path)
             log.info("[%d/%d] running it again under ncu, for %s", number, len(targets), short_name(name))
@@ -129,6 +156,9 @@ def _profile_kernels(
             continue
         runs = runs_of(capture.report_data, timeline.variant)
         found[name] = sorted(runs, key=lambda run: -(run.record.profile.metrics.get("profile.total_us") or 0))
+        operators = next((own.operators for own in timeline.profile.launches if own.name == name), [])
+        for launch in (launch for run in runs for launch in run.record.profile.launches):
+            launch.operators = operators
         if plan.options.keep_report:
             found[name][0].files["report/profile.ncu-rep"] = capture.report
 
@@ -139,7 +169,13 @@ def _conclude(
     record = timeline.record
     longest = {name: runs[0].record for name, runs in kernels.items()}
     actions = rank_actions(phases, record.diagnosis, {name: run.diagnosis for name, run in longest.items()})
-    if remark := busy_but_far_from_roofs(phases, {name: run.profile for name, run in longest.items()}):
+    operators = {launch.name: launch.operators for launch in record.profile.launches}
+    for index, action in enumerate(actions):
+        if found := operators.get(action.launch or ""):
+            evidence = f"{action.evidence} It is launched by {', '.join(found)}."
+            actions[index] = action.model_copy(update={"evidence": evidence})
+    profiles = {name: run.profile for name, run in longest.items()}
+    if record.runner != "ncu" and (remark := busy_but_far_from_roofs(phases, profiles)):
         record.diagnosis.summary += f" {remark}"
     if actions:
         record.profile.details["tables"][ACTIONS] = action_rows(actions)

@@ -45,6 +45,7 @@ class LaunchProfile(Stored):
     lines: list[LineProfile] = []
     reads: list[str] = []  # buffers by name, where known: they show what fusion would remove
     writes: list[str] = []
+    operators: list[str] = []  # PyTorch's, that launched it
 
 
 class Profile(Stored):

@@ -157,6 +157,7 @@ class RunRecord(BaseRecord):
                     "grid": launch.grid,
                     "block": launch.block,
                     "metrics": launch.metrics.values,
+                    "operators": launch.operators,
                 }
                 for launch in self.profile.launches
             ],

@@ -67,6 +67,7 @@ class Selection:
     launches: int = 3  # of those kernels together
     skip: int = 0  # launches of those kernels to let pass first
     traces_accesses: bool = True  # for each line's sectors and wavefronts, which slows every access
+    ends_program: bool = False  # once those launches are caught
 
 
 def selecting(selection: Selection) -> list[str]:
@@ -82,6 +83,7 @@ def selecting(selection: Selection) -> list[str]:
     return [
         *("--kernel-name-base", basis, "--kernel-name", "regex:" + "|".join(dict.fromkeys(patterns))),
         *("--launch-skip", str(selection.skip), "--launch-count", str(selection.launches)),
+        *(("--kill", "yes") if selection.ends_program else ()),
     ]
 
 

@@ -23,7 +23,7 @@ from ado.ncu.failures import NO_MATCH, NO_METRIC, PROGRAM_FAILED, NcuError, expl
 from ado.ncu.native import GrowingReport
 from ado.ncu.profiles import sequence_profile
 from ado.ncu.reading import note_settings, read_report
-from ado.ncu.report import Report
+from ado.ncu.report import DURATION, Report
 from ado.system import workers
 from ado.system.errors import InputError
 from ado.system.recording import signal_profiler, start_profiler
@@ -114,8 +114,26 @@ class Ncu:
             if failure and not (stands and failure.cause.startswith(PROGRAM_FAILED)):
                 raise failure
             capture = session.read(session.report, sequence=not select.kernels)
-        capture.report_data.notes += [f"{failure.cause.capitalize()}."] if failure else []
+        caught = sum(kernel.count for kernel in capture.report_data.kernels)
+        if failure and not (select.ends_program and caught >= select.launches):
+            capture.report_data.notes.append(f"{failure.cause.capitalize()}.")
         return capture
+
+    def survey(
+        self, command: Sequence[str], settings: NcuSettings, launches: int, env: Mapping[str, str] | None = None
+    ) -> Report:
+        """The durations of a program's first launches, after which it is ended."""
+        own = [
+            *("--target-processes", "all", "--launch-count", str(launches), "--kill", "yes"),
+            *("--metrics", DURATION, *controlling(settings, "hot", self.version)),
+        ]
+        with self._run(own, command, settings.timeout_s, env) as (session, failure):
+            if failure and not (session.report.is_file() and failure.cause.startswith(PROGRAM_FAILED)):
+                raise failure
+            report = session.read(session.report, sequence=False).report_data
+        if failure and sum(kernel.count for kernel in report.kernels) < launches:
+            raise failure
+        return report
 
     def probe(
         self, command: Sequence[str], settings: NcuSettings, env: Mapping[str, str] | None = None

@@ -5,7 +5,7 @@ import math
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,6 +14,10 @@ log = logging.getLogger(__name__)
 
 # A wait with a timeout polls. Once a native library such as NVRTC has run, Ctrl-C may not end a blocking one.
 _FOREVER_S = math.inf
+_POLL_S = 0.1
+_GRACE_S = 10.0
+
+ENOUGH, INTERRUPTED = "enough", "interrupted"
 
 
 def run_quietly(
@@ -33,20 +37,34 @@ def start_profiler(argv: Sequence[str], **options: Any) -> subprocess.Popen[byte
     return subprocess.Popen(argv, start_new_session=True, preexec_fn=heed_interrupts, **options)
 
 
-def run_recorder(argv: Sequence[str]) -> int | None:
-    """The exit status, or None after a Ctrl-C, which is how people end the recording of a long program.
+def run_recorder(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    is_enough: Callable[[], bool],
+    stop: Callable[[], None] | None = None,
+) -> int | str:
+    """The exit status, or else ENOUGH, or INTERRUPTED after a Ctrl-C. Output goes to stderr.
 
-    The profiler then gets time to write its report. Output goes to stderr, since stdout may be JSON.
+    `stop` ends the recording, and the program is ended after it. Without one, `argv` is a profiler that
+    writes its report when it is interrupted.
     """
-    process = start_profiler(argv, stdout=2)
+    process = start_profiler(argv, stdout=2, env={**os.environ, **env})
     try:
-        return process.wait(_FOREVER_S)
+        while not is_enough():
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(_POLL_S)
+        ending = ENOUGH
+        log.info("that is enough: ending the program")
     except KeyboardInterrupt:
+        ending = INTERRUPTED
         log.info("ending the recording; press Ctrl-C again to drop it")
     try:
-        signal_profiler(process, signal.SIGINT)
-        process.wait(_FOREVER_S)
-        return None
+        if stop:
+            stop()
+        signal_profiler(process, signal.SIGTERM if stop else signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_S if stop else _FOREVER_S)
+        return ending
     finally:
         signal_profiler(process, signal.SIGKILL)
         process.wait()

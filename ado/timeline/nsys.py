@@ -1,10 +1,12 @@
 """Find nsys, record a program with it, and export its reports."""
 
+import math
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,12 +41,17 @@ class Nsys:
         return [str(self.path), "profile", *defaults, *flags, f"--output={output}", *command]
 
     def profile(
-        self, command: Sequence[str], folder: Path, flags: Sequence[str] = ()
-    ) -> tuple[Path, int | None]:
-        """The report, and the program's exit status unless a Ctrl-C ended the recording."""
-        argv = self.profile_command(command, folder / "report", flags)
-        status = run_recorder(argv)
-        return self._report_in(folder, "its message is above"), status
+        self,
+        command: Sequence[str],
+        folder: Path,
+        flags: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        seconds: float = math.inf,
+    ) -> tuple[Path, int | str]:
+        """The report, and how the program ended."""
+        argv, deadline = self.profile_command(command, folder / "report", flags), time.monotonic() + seconds
+        ending = run_recorder(argv, env or {}, lambda: time.monotonic() > deadline)
+        return self._report_in(folder, "its message is above"), ending
 
     def probe(self) -> None:
         """Record a program that does nothing: only that shows whether the importer is there and works."""
@@ -90,3 +97,16 @@ def find_nsys(path: str | None = None) -> Nsys:
         if found := _VERSION.search(ask_version(candidate)):
             return Nsys(candidate.absolute(), found[1])
     raise InputError(f"'{path}' is not a working nsys" if path else f"nsys was not found; {INSTALL_HINT}")
+
+
+def usable_nsys() -> Nsys:
+    """The first that makes a report. The one inside Nsight Compute often cannot."""
+    failures = []
+    for candidate in programs("nsys") or [""]:
+        try:
+            nsys = find_nsys(str(candidate))
+            nsys.probe()
+            return nsys
+        except InputError as error:
+            failures.append(error)
+    raise failures[0]

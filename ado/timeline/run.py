@@ -1,7 +1,7 @@
 """A timeline or a summary, from whichever reader, as a diagnosed run with numbers, tables and pictures."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ado.model.kernel_names import base_name, distinct_names, short_name
@@ -33,6 +33,7 @@ from ado.timeline.model import (
     Summary,
     Timeline,
 )
+from ado.timeline.operators import operators_of
 from ado.timeline.plots import pareto_chart, timeline_picture
 
 # Every timeline has the same kernel, so that any two can be compared and chained.
@@ -61,7 +62,10 @@ def timeline_run(phases: Phases, tool: str, variant: str, options: ImportOptions
     record = RunRecord(kernel=KERNEL, variant=variant, runner=tool, device=" + ".join(models) or "unknown")
     record.params = {**_picked(options)}
     record.profile = _timeline_profile(phases, is_whole_trace=not _picked(options))
-    record.profile.details["tables"] = _timeline_tables(phases, options.wants)
+    operators = operators_of(timeline, phases.whole.selection.activities)
+    for launch in record.profile.launches:
+        launch.operators = operators.get(launch.name, [])
+    record.profile.details["tables"] = _timeline_tables(phases, options.wants, operators)
     record.profile.details["gpus"] = [
         {"label": gpu.gpu.label, "name": gpu.gpu.name}
         | {f"{part}_us": getattr(gpu, part) / 1e3 for part in _PARTS}
@@ -178,7 +182,9 @@ def _totals(work: Operations, copies: Operations, absent_is_zero: bool = True) -
     return profile
 
 
-def _timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str, Rows]:
+def _timeline_tables(
+    phases: Phases, wanted: Callable[[str], bool], operators: Mapping[str, list[str]]
+) -> dict[str, Rows]:
     """`wanted` picks kernels by name."""
     whole = phases.whole
     parts = (
@@ -199,6 +205,8 @@ def _timeline_tables(phases: Phases, wanted: Callable[[str], bool]) -> dict[str,
     in_steady = {op.name: op for op in phases.steady.kernels}
     kernels = []
     for op, row in _kernel_rows(whole.kernels, wanted):
+        if operators:
+            row = {"kernel": "", "operator": ", ".join(operators.get(op.name, [])[:2])} | row
         row["most gain"] = _gain(whole, op)
         if phases.startup:
             row["when steady"] = _gain(phases.steady, in_steady[op.name]) if op.name in in_steady else ""
