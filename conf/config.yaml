@@ -8,7 +8,9 @@ defaults:
   - override hydra/job_logging: none
 
 variant: null # the kernel's first; `all` sweeps every one
-size: {}
+size: {} # one size, in place of all of the kernel's
+sizes: null # a list in place of the kernel's
+edge_sizes: null
 params: {}
 
 cache: cold # or hot

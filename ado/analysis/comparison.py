@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 
 from ado.analysis.roofline import doubt
 from ado.analysis.statistics import (
@@ -9,8 +10,11 @@ from ado.analysis.statistics import (
     CONFIDENCE,
     LEAST_CHANGE,
     Alternation,
+    Estimate,
+    Resolution,
     judge_samples,
     judge_values,
+    mean_speedup,
     paired_speedup,
     unpaired_speedup,
 )
@@ -19,7 +23,7 @@ from ado.model.profile import THROTTLED, Profile
 from ado.model.record import Change, Comparison, Expectation, RunRecord
 from ado.model.vocabulary import Metric
 from ado.system.errors import InputError
-from ado.system.units import format_metric, format_size, format_speedup
+from ado.system.units import format_metric, format_sizes, format_speedup
 
 _COUNTER_MOVED = 0.1
 _SAME_CLOCK = 0.02
@@ -30,23 +34,68 @@ _KERNEL_METRICS: tuple[Metric, ...] = ("timeline.kernel_us", "launch.count")
 def compare(
     before: RunRecord, after: RunRecord, force: bool = False, fresh: Alternation | None = None
 ) -> Comparison:
-    """`fresh` samples of both sides replace the runs' own."""
+    """`fresh` samples of both sides replace the runs' own, and are of one size."""
     unlike = mismatches(before, after)
     if unlike and not force:
         raise InputError(f"the runs differ in {' and in '.join(unlike)}; to compare them anyway, use --force")
+    if len(pairs := size_pairs(before, after)) > 1:
+        return over_sizes(after, [compare(old, new, force) for old, new in pairs])
     comparison = _verdict(before, after, fresh)
     comparison.warnings += [f"The runs differ in {what}." for what in unlike] + _other_differences(
         before, after
     )
     disturbances = fresh.disturbances if fresh else stored_disturbances(before.profile, after.profile)
     if disturbances and comparison.metric in TIMED_METRICS:
-        comparison.verdict = "inconclusive"
+        comparison.verdict, comparison.is_disturbed = "inconclusive", True
         comparison.warnings += dict.fromkeys(disturbances)
     if before.status == after.status == "ok":
         comparison.changes = _changes(before.profile, after.profile)
         comparison.expectation = _expectation(before, after, comparison)
         comparison.limit_now = after.diagnosis.summary
     return comparison
+
+
+def size_pairs(before: RunRecord, after: RunRecord) -> list[tuple[RunRecord, RunRecord]]:
+    """Size by size, where both are right at the same ones."""
+    if not (before.status == after.status == "ok" and _have_same_sizes(before, after)):
+        return [(before, after)]
+    return [(old, new) for new in after.by_size() for old in before.by_size() if old.size == new.size]
+
+
+def over_sizes(
+    after: RunRecord, parts: Sequence[Comparison], resolutions: Sequence[Resolution] = ()
+) -> Comparison:
+    """One verdict from those at each of its sizes. They have `resolutions` if they were timed in turn."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = parts[after.timed_sizes.index(after.size)].model_copy(update={"rounds_us": []})
+    whole.sizes = [
+        part.model_copy(
+            update={"size": size, "changes": [c for c in part.changes if c.metric == part.metric]}
+        )
+        for size, part in zip(after.timed_sizes, parts, strict=True)
+    ]
+    whole.warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
+    estimates = [Estimate(part.speedup, part.interval) for part in parts if part.speedup]
+    if len(estimates) < len(parts):
+        whole.verdict, whole.speedup, whole.interval = "inconclusive", None, None
+        whole.method = next(part.method for part in parts if not part.speedup)
+        return whole
+    whole.speedup, whole.interval = estimate = mean_speedup(estimates)
+    resolution = Resolution(*map(geometric_mean, zip(*resolutions or [COARSE], strict=True)))
+    if whole.metric not in TIMED_METRICS:
+        whole.verdict = judge_values(estimate.speedup)
+    elif any(part.is_disturbed for part in parts):
+        whole.verdict = "inconclusive"
+    else:
+        whole.verdict = judge_samples(estimate, bool(resolutions), resolution)
+    whole.method = f"the geometric mean of {len(parts)} sizes; at the largest, {whole.method}"
+    return whole
+
+
+def _have_same_sizes(before: RunRecord, after: RunRecord) -> bool:
+    old, new = before.timed_sizes, after.timed_sizes
+    return len(old) == len(new) and all(size in new for size in old)
 
 
 def stored_disturbances(before: Profile, after: Profile) -> list[str]:
@@ -70,8 +119,8 @@ def unlike_setting(before: RunRecord, after: RunRecord) -> list[str]:
     found = []
     if not _may_be_one_device(before, after):
         found.append(f"device ({before.device} and {after.device})")
-    if before.size and after.size and before.size != after.size:
-        found.append(f"size ({format_size(before.size)} and {format_size(after.size)})")
+    if before.size and after.size and not _have_same_sizes(before, after):
+        found.append(f"size ({format_sizes(before.timed_sizes)} and {format_sizes(after.timed_sizes)})")
     if before.cache and after.cache and before.cache != after.cache:
         found.append(f"cache mode ({before.cache} and {after.cache})")
     return found

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ado.analysis.comparison import size_pairs
 from ado.model.metrics import Metrics
 from ado.model.record import Comparison, RunRecord
 from ado.model.vocabulary import Metric, metric
-from ado.system.units import format_metric, format_number, format_speedup
+from ado.system.units import format_metric, format_number, format_size, format_speedup
 
 # Each of these has a twin, NAME_ideal, which counts the same accesses at their best.
 _WASTE: dict[Metric, str] = {
@@ -37,23 +38,37 @@ class Pair:
 
     @property
     def faults(self) -> list[str]:
-        """Why the gate trips. Waste that buys a faster kernel is a trade, and passes."""
+        """Why the gate trips. Waste or a slower size that buys a faster kernel is a trade, and passes."""
         if self.after.status != "ok":
             return [f"The run has the status {self.after.status}: {self.after.error}"]
         comparison = self.comparison
         least = _LEAST_MODELLED_GAIN if comparison.metric == "model.time_us" else 1
         is_trade = comparison.verdict == "faster" and (comparison.speedup or 0) >= least
-        faults = [] if is_trade else self.waste
+        faults = [] if is_trade else [*self.slower_sizes, *self.waste]
         if comparison.verdict == "slower" and comparison.speedup:
             ratio = format_speedup(1 / comparison.speedup)
-            faults.insert(0, f"It is slower: {comparison.metric} is {ratio} what it was.")
+            what = "the geometric mean of its sizes" if comparison.sizes else comparison.metric
+            faults.insert(0, f"It is slower: {what} is {ratio} what it was.")
         return faults
 
     @property
     def waste(self) -> list[str]:
         if not self.before.status == self.after.status == "ok":
             return []
-        return list(_new_waste(self.before.profile.metrics, self.after.profile.metrics))
+        pairs = size_pairs(self.before, self.after)
+        return [
+            f"At {format_size(new.size)}: " * (len(pairs) > 1) + text
+            for old, new in pairs
+            for text in _new_waste(old.profile.metrics, new.profile.metrics)
+        ]
+
+    @property
+    def slower_sizes(self) -> list[str]:
+        return [
+            f"It is slower at {format_size(part.size)}: {part.metric} is "
+            f"{format_speedup(1 / (part.speedup or 1))} what it was."
+            for part in self.comparison.slower_sizes
+        ]
 
 
 def _new_waste(before: Metrics, after: Metrics) -> Iterator[str]:

@@ -134,6 +134,16 @@ def _estimate(log_speedup: float, variance: float, freedom: float) -> Estimate:
     return Estimate(float(centre), (float(low), float(high)))
 
 
+def mean_speedup(estimates: Sequence[Estimate]) -> Estimate:
+    """The geometric mean of speedups that were measured apart, so that their errors are independent."""
+    centre = float(np.mean([math.log(estimate.speedup) for estimate in estimates]))
+    margins = [math.log(own.interval[1] / own.interval[0]) / 2 for own in estimates if own.interval]
+    if len(margins) < len(estimates):
+        return Estimate(math.exp(centre), None)
+    margin = math.hypot(*margins) / len(margins)
+    return Estimate(math.exp(centre), (math.exp(centre - margin), math.exp(centre + margin)))
+
+
 def gpu_resolution(time_us: float) -> Resolution:
     """Of calls that alternate on the same buffers."""
     least = _GPU_LEAST_CHANGE + _GPU_GRAIN_US / time_us

@@ -4,9 +4,11 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ado.analysis.comparison import compare
 from ado.analysis.diagnose import worth_trying
 from ado.analysis.load import WORTHWHILE
 from ado.analysis.roofline import NEAR_ROOF_PCT, is_above_roof
+from ado.analysis.statistics import LEAST_CHANGE
 from ado.model.job import Job
 from ado.model.profile import Finding
 from ado.model.record import RunRecord
@@ -21,7 +23,9 @@ class Step(NamedTuple):
     reason: str
 
 
-def next_step(leaders: Sequence[RunRecord], untried: Sequence[Job], try_all: bool) -> Step:
+def next_step(
+    leaders: Sequence[RunRecord], untried: Sequence[Job], try_all: bool, yardsticks: Sequence[RunRecord] = ()
+) -> Step:
     """`untried` holds the variants that can run and have not, in declared order.
 
     `leaders` are the best run, then the best of each other precision. Each leads its own variants in turn.
@@ -39,12 +43,23 @@ def next_step(leaders: Sequence[RunRecord], untried: Sequence[Job], try_all: boo
         own = [job for job in untried if led.get(job.precision, leaders[0]) is leader]
         passed = [] if try_all else [job.variant for job in own if _is_passed(job, leader)]
         if ahead := [job for job in own if job.variant not in passed]:
-            if (step := _step_from(leader, ahead, names, try_all)).job:
+            if (step := _step_from(leader, ahead, names, try_all, _lead_of(yardsticks, leader))).job:
                 return step
             endings.append(step.reason)
         if passed:
             endings.append(f"{leader.variant} has passed {' and '.join(passed)}.")
     return Step(None, f"{' '.join(endings)} Not tried: {', '.join(names)} (all=true tries them).")
+
+
+def _lead_of(yardsticks: Sequence[RunRecord], leader: RunRecord) -> str | None:
+    """A faster yardstick of its precision proves that there is more to gain."""
+    leads = []
+    for run in (run for run in yardsticks if run.profile.precision == leader.profile.precision):
+        step = run.step if run.step and run.step_run_id in (leader.uid, leader.id) else None
+        step = step or compare(leader, run, force=True)
+        if step.speedup and (step.verdict == "faster" or step.speedup >= LEAST_CHANGE):
+            leads.append((step.speedup, f"{run.variant} runs at {format_speedup(step.speedup)} its speed"))
+    return max(leads)[1] if leads else None
 
 
 def _is_passed(job: Job, leader: RunRecord) -> bool:
@@ -57,13 +72,18 @@ def _is_passed(job: Job, leader: RunRecord) -> bool:
     return is_below and order.index(job.variant) < order.index(leader.variant)
 
 
-def _step_from(best: RunRecord, wanted: Sequence[Job], names: dict[str, Job], try_all: bool) -> Step:
+def _step_from(
+    best: RunRecord, wanted: Sequence[Job], names: dict[str, Job], try_all: bool, behind: str | None
+) -> Step:
     """`names` are all of the untried, since one that is wanted may come after any of them."""
     findings = [finding for finding in best.diagnosis.findings if finding.id != "cache_resident"]
     worthwhile = worth_trying(findings)
     finished = None if try_all else _why_finished(best)
-    if finished:
-        wanted = [job for job in wanted if _could_move_roof(job, best, worthwhile)]
+    if finished and not behind:
+        promised = {finding.id for finding in worthwhile if finding.speedup}
+        wanted = [
+            job for job in wanted if _could_move_roof(job, best, worthwhile) or promised & {*_addresses(job)}
+        ]
         if not wanted:
             return Step(None, finished)
 
@@ -85,7 +105,7 @@ def _step_from(best: RunRecord, wanted: Sequence[Job], names: dict[str, Job], tr
         )
     job = _first_needed(wanted[0], names)
     if finished:
-        return Step(job, f"{finished} But {wanted[0].variant} could move the roof.")
+        return Step(job, f"{finished} But {behind or f'{wanted[0].variant} could move the roof'}.")
     cause = (
         "" if findings or best.profile.metrics.find("global.load.sectors") else " (timing alone tells little)"
     )

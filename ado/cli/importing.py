@@ -162,7 +162,18 @@ def execute_profile(args: argparse.Namespace) -> int:
     from ado.model.reader import ImportOptions
 
     options = ImportOptions(window_us=args.window, nvtx=args.nvtx, keep_report=args.keep_report)
-    names = ("top", "launches", "nsys", "nsys_flags", "audit", "note", "force", "seconds", "recorder", "operators")
+    names = (
+        "top",
+        "launches",
+        "nsys",
+        "nsys_flags",
+        "audit",
+        "note",
+        "force",
+        "seconds",
+        "recorder",
+        "operators",
+    )
     outcome = profile(Plan(args.command, options, ncu=ncu, **{name: getattr(args, name) for name in names}))
     if not args.json:
         _show(outcome)

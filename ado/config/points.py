@@ -2,8 +2,9 @@
 
 import copy
 import logging
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,10 @@ from ado.hardware.device import Device
 from ado.measure.base import automatic_runner, runner_class
 from ado.measure.sources import require_files
 from ado.model.base import Strict, validate
-from ado.model.expr import Value
-from ado.model.job import Job
-from ado.model.resolve import at, changed_size, resolve, resolve_size
-from ado.model.settings import Settings
+from ado.model.expr import Value, names_in
+from ado.model.job import Job, Sizes
+from ado.model.resolve import at, changed_size, resize, resolve, resolve_size
+from ado.model.settings import RunnerName, Settings
 from ado.model.spec import KernelSpec, map_paths
 from ado.system.errors import InputError, unknown
 
@@ -35,6 +36,8 @@ class CommandOptions(Strict):
 
     variant: str | None = None
     size: dict[str, Value] = {}
+    sizes: list[dict[str, Value]] | None = None  # in place of the kernel's
+    edge_sizes: list[dict[str, Value]] | None = None
     params: dict[str, Value] = {}
     audit: str | None = None
     note: str | None = None
@@ -54,6 +57,7 @@ class Point:
     device: Device | None  # the user's choice, if any
     options: CommandOptions
     overrides: tuple[str, ...] = ()  # that compose its config
+    sizes: Sizes = field(default_factory=Sizes)
 
     @cached_property
     def setting(self) -> str:
@@ -63,7 +67,14 @@ class Point:
     @property
     def identity(self) -> str:
         """Equal for points that do the same, as when a variant does not declare a param that is swept."""
-        return repr((id(self.job.spec), self.job.variant, self.job.size, self.job.params, self.setting))
+        job = self.job
+        return repr((id(job.spec), job.variant, job.size, self.sizes, job.written_params, self.setting))
+
+    @property
+    def timed_jobs(self) -> list[Job]:
+        return [
+            self.job if size == self.job.size else resize(self.job, size) for size in self.sizes.timed
+        ] or [self.job]
 
 
 class Planner:
@@ -82,7 +93,7 @@ class Planner:
         spec, target = self._kernels[key], runner_class(settings.runner.name).target
         device = validate(Device, config["device"], "device") if config.get("device") else None
         _check_params(spec, options.params)
-        size = {**spec.size_on.get("cuda" if options.full_size else settings.runner.name, {}), **options.size}
+        size, sizes = _sizes(spec, options, "cuda" if options.full_size else settings.runner.name)
         variants = [options.variant or next(iter(spec.variants))]
         if options.variant == "all" and "all" not in spec.variants:
             variants = list(spec.variants)
@@ -92,9 +103,8 @@ class Planner:
                 self.notice(f"params.{name} is ignored for {', '.join(variants)}, where it is not declared")
         if device and target == "cpu":
             self.notice(f"device={device.name} is ignored by the cpu runner, which measures this machine")
-        return [
-            Point(job, settings, device if target == "cuda" else None, options, (*overrides,)) for job in jobs
-        ]
+        device = device if target == "cuda" else None
+        return [Point(job, settings, device, options, (*overrides,), sizes) for job in jobs]
 
     def options(self, config: dict[str, Any]) -> CommandOptions:
         known = [*CommandOptions.model_fields, *Settings.model_fields, "kernel", "device"]
@@ -122,7 +132,32 @@ def restore_point(config: dict[str, Any], root: Path) -> Point:
     job = _checked(resolve(spec, config["variant"], target, config["size"], config["params"]))
     # The other runners ask the hardware.
     device = validate(Device, config["device"]) if settings.runner.name == "emulator" else None
-    return Point(job, settings, device, CommandOptions())
+    sizes = Sizes(config.get("sizes", ()), config.get("edge_sizes", ()))
+    return Point(job, settings, device, CommandOptions(), (), sizes)
+
+
+def _sizes(spec: KernelSpec, options: CommandOptions, runner: RunnerName) -> tuple[dict[str, int], Sizes]:
+    """The size to diagnose, and all of them. A `size.*` override sets the kernel's own lists aside."""
+    base = {**spec.size_on.get(runner, {}), **options.size}
+    lists = []
+    for key in ("sizes", "edge_sizes"):
+        if (entries := getattr(options, key)) is None:
+            entries = [] if options.size else getattr(spec, key)
+        lists.append(_resolve_each(spec, base, entries, key))
+    timed = lists[0] or [resolve_size(spec, base)]
+    largest = max(reversed(timed), key=lambda size: math.prod(size.values()))
+    return largest, Sizes(timed if len(timed) > 1 else (), [size for size in lists[1] if size not in timed])
+
+
+def _resolve_each(
+    spec: KernelSpec, base: Mapping[str, Value], entries: Sequence[Mapping[str, Value]], key: str
+) -> list[dict[str, int]]:
+    sizes = []
+    for index, entry in enumerate(entries):
+        with at(f"{key}[{index}]"):
+            if (size := resolve_size(spec, {**base, **entry})) not in sizes:
+                sizes.append(size)
+    return sizes
 
 
 def _settings(config: dict[str, Any]) -> Settings:
@@ -142,6 +177,8 @@ def _load_kernel(data: dict[str, Any]) -> KernelSpec:
         for runner, sizes in spec.size_on.items():
             with at(f"size_on.{runner}"):
                 resolve_size(spec, sizes)
+        for key in ("sizes", "edge_sizes"):
+            _resolve_each(spec, {}, getattr(spec, key), key)
         with at("check_size"):
             changed_size(spec, resolve_size(spec, {}), spec.check_size)
         # A typo shows now, and not when an audit reaches that variant.
@@ -168,7 +205,9 @@ def _check_params(spec: KernelSpec, params: Mapping[str, Any]) -> None:
         if name not in declared:
             raise InputError(unknown(f"param of {spec.name}", name, declared))
         if isinstance(value, str) and not isinstance(declared[name], str):
-            raise InputError(f"params.{name} needs a number, not '{value}'")
+            used, sizes = names_in(value), {*spec.size, "sms"}
+            if not (used & sizes and used <= {*sizes, *declared}):
+                raise InputError(f"params.{name} needs a number, not '{value}'")
 
 
 def _check_order(spec: KernelSpec) -> None:

@@ -22,7 +22,7 @@ AHEAD = 48  # points of a sweep that are composed, checked and made known to the
 
 _LITERAL_KEYS = ("audit", "note")
 # A list is these keys' ordinary value, and not a sweep.
-_LIST_KEYS = ("ncu.metrics", "ncu.flags", "plot.y", "audits")
+_LIST_KEYS = ("ncu.metrics", "ncu.flags", "plot.y", "audits", "sizes", "edge_sizes")
 
 
 class Grid(NamedTuple):
@@ -143,6 +143,8 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]
 
 
 def _written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{name}:{_written(item)}" for name, item in value.items()) + "}"
     if isinstance(value, str | Path) and not str(value).isidentifier():
         return quoted(value)
     return "null" if value is None else str(value)

@@ -123,7 +123,9 @@ def _timeline(plan: Plan, recorded: Recorded) -> tuple[Phases, Imported]:
         profile.warnings.append(f"The program was ended after {launches}, so totals are of that part.{hint}")
         profile.details["ended_early"] = True
     if plan.operators and any(launch.operators for launch in profile.launches):
-        profile.notes.append("Marking PyTorch's operators slows the host a little; --no-operators leaves it out.")
+        profile.notes.append(
+            "Marking PyTorch's operators slows the host a little; --no-operators leaves it out."
+        )
     return phases, run
 
 

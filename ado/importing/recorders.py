@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class Recorded:
 
 def choose_recorder(wanted: str | None, nsys: str | None, ncu: str | None) -> tuple[Recorder, list[str]]:
     """The one that is wanted, or else the first that works, and why those before it do not."""
-    finders = {
+    finders: dict[str, Callable[[], Recorder]] = {
         "nsys": lambda: find_nsys(nsys) if nsys else usable_nsys(),
         "cupti": find_cupti,
         "ncu": lambda: find_ncu(ncu),

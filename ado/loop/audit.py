@@ -7,7 +7,7 @@ from itertools import count
 from ado.analysis.strategy import Step, next_step
 from ado.config.points import Point
 from ado.config.request import Request
-from ado.loop.loop import SETTLED, Loop, Runners
+from ado.loop.loop import Loop, Runners, RunResult, without_samples
 from ado.model.record import AuditRecord, Group
 from ado.report import story
 from ado.results import chain
@@ -15,6 +15,8 @@ from ado.system.errors import InputError, StoreError, unknown
 from ado.system.files import host_lock
 
 log = logging.getLogger(__name__)
+
+_UNTRIED = ("killed", "skipped")
 
 
 def audit(request: Request) -> list[AuditRecord]:
@@ -69,31 +71,46 @@ def _climb(loop: Loop, ladder: list[Point], command: str) -> tuple[AuditRecord, 
             loop.publisher.wait()
         log.info("audit %s", group.name)
         audit.name = group.name
-        audit.others = [run for run in audit.others if run.status != "killed"]
-        done = {run.content_key for run in audit.runs if run.status in SETTLED}
+        audit.others = [run for run in audit.others if run.is_settled or run.status not in _UNTRIED]
+        done = {run.content_key for run in audit.runs if run.is_settled}
         todo = [p for p in steps + last if not done or loop.prepare(p).record.content_key not in done]
         untried = {point.job.variant: point for point in todo if _is_step(point)}
         last = [point for point in todo if not _is_step(point)]
+        early: list[RunResult] = []
         while True:
             jobs = [point.job for point in untried.values()]
-            step = next_step(list(audit.leaders.values()), jobs, options.all)
+            yardsticks = [run for run in audit.others if run.yardstick and run.status == "ok"]
+            step = next_step(list(audit.leaders.values()), jobs, options.all, yardsticks)
             if jobs and not audit.iterations:
                 step = Step(jobs[0], "The starting point.")
-            if step.job is None:
+            if step.job:
+                if audit.iterations:
+                    log.info("next, %s. %s", step.job.variant, step.reason)
+                point = untried.pop(step.job.variant)
+                loop.runners.expect([point, *untried.values(), *last])
+                _iterate(loop, audit, point, step.reason)
+            elif last:
+                # They may show that it is too early to stop.
+                loop.runners.expect(last)
+                early, last = [_iterate(loop, audit, point, None) for point in last], []
+            else:
                 break
-            if audit.iterations:
-                log.info("next, %s. %s", step.job.variant, step.reason)
-            point = untried.pop(step.job.variant)
-            loop.runners.expect([point, *untried.values(), *last])
-            _iterate(loop, audit, point, step.reason)
-        loop.runners.expect(last)
-        for point in last:
-            _iterate(loop, audit, point, None)
+        for result in early:
+            _judge_again(loop, audit, result)
         group.stop_reason = audit.stop_reason = step.reason
     return audit, group
 
 
-def _iterate(loop: Loop, audit: AuditRecord, point: Point, reason: str | None) -> None:
+def _judge_again(loop: Loop, audit: AuditRecord, result: RunResult) -> None:
+    """A yardstick, if a later step has taken the lead."""
+    run, rival = result.record, audit.rival(result.record)
+    if run.step and rival and run.step_run_id not in (rival.uid, rival.id):
+        run.step = without_samples(loop.judge(rival, run, force=True))
+        run.step_from, run.step_run_id = rival.variant, rival.id
+        loop.publisher.save(run, result.files)
+
+
+def _iterate(loop: Loop, audit: AuditRecord, point: Point, reason: str | None) -> RunResult:
     result = loop.prepare(point)
     run = result.record
     run.audit, run.audit_id, run.reason = audit.name, audit.run_id or audit.uid, reason
@@ -103,6 +120,7 @@ def _iterate(loop: Loop, audit: AuditRecord, point: Point, reason: str | None) -
         loop.append(audit, result)
     if run.comparison:
         log.info("%s %s. %s", run.variant, run.decision, " ".join(story.verdicts(run)))
+    return result
 
 
 def _open(loop: Loop, first: Point, command: str) -> tuple[Group, AuditRecord]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ado.analysis.gate import Pair
 from ado.loop.loop import Loop
-from ado.model.record import RunRecord
+from ado.model.record import AtSize, RunRecord
 from ado.results import baseline
 from ado.system.errors import AdoError, InputError
 from ado.system.units import format_size
@@ -111,6 +111,7 @@ def _counterpart(run: RunRecord, others: list[RunRecord], peers: list[RunRecord]
 def _missing(run: RunRecord, where: str) -> RunRecord:
     """A gate that passed when a run was left out would guard nothing."""
     known = run.model_dump(include={"kernel", "variant", "runner", "device", "size", "params", "cache"})
+    known["sizes"] = [AtSize(size=own.size, params=own.params) for own in run.sizes]
     return RunRecord(**known, status="skipped", error=f"{where} has no such run")
 
 

@@ -4,37 +4,38 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from ado.analysis.comparison import compare, mismatches
+from ado.analysis.comparison import compare, mismatches, over_sizes, size_pairs
 from ado.analysis.diagnose import diagnose
 from ado.analysis.roofline import add_roofline
 from ado.config.devices import load_catalog
 from ado.config.points import Point, restore_point
 from ado.config.request import AHEAD
 from ado.hardware.device import Device
+from ado.loop import sizes
 from ado.measure.base import Measurement, Runner, make_runner, runner_class
 from ado.measure.sources import code_files
+from ado.model.job import Job
 from ado.model.metrics import TIMED_METRICS
 from ado.model.profile import Profile
-from ado.model.record import AuditRecord, Comparison, Environment, RunRecord
+from ado.model.record import NO_LIBRARY, AtSize, AuditRecord, Comparison, Environment, RunRecord
+from ado.model.resolve import resize
+from ado.model.settings import CacheMode
 from ado.model.vocabulary import metric
-from ado.report import tables
+from ado.report import story, tables
 from ado.report.annotated import annotated_source
 from ado.results import chain, snapshot
 from ado.results.snapshot import Snapshot
 from ado.system.errors import AdoError, InputError, MissingLibrary, Skipped, StoreError, VariantError
 from ado.system.text import read_text
-from ado.system.units import format_size
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
-# A crash or a time-out may not come again, so those are worth another try.
-SETTLED = ("ok", "wrong", "skipped")
 _EDITED = "a source was edited during the run, so it is unknown which code was measured"
 
 
@@ -59,15 +60,17 @@ class Runners:
     def admit(self, points: Iterable[Point]) -> None:
         for point in points:
             runner = self.of(point)
-            if point.job.skip_reason is None:
-                runner.admit(point.job)
+            for job in (*point.timed_jobs, *sizes.edge_jobs(point)):
+                if job.skip_reason is None:
+                    runner.admit(job)
 
     def expect(self, points: Sequence[Point], in_sweep: bool = False) -> None:
         """Let the runners start on what comes next."""
         points = [point for point in points if point.job.skip_reason is None]
         for runner in dict.fromkeys(map(self.of, points)):
             own = [point for point in points if self.of(point) is runner]
-            runner.expect([p.job for p in own], [p.job for p in own if wants_counters(p, in_sweep)])
+            jobs = [job for point in own for job in _to_compile(point)]
+            runner.expect(jobs, [p.job for p in own if wants_counters(p, in_sweep)])
 
     def ahead_of(self, points: Iterable[Point]) -> Iterator[Point]:
         """A sweep's points, each admitted and expected well before its turn."""
@@ -81,6 +84,11 @@ class Runners:
     def close(self) -> None:
         self._runners.clear()
         self._open.close()
+
+
+def _to_compile(point: Point) -> list[Job]:
+    """Code differs between sizes only where a param follows from them."""
+    return [point.job, *point.timed_jobs, *sizes.edge_jobs(point)] if point.job.formulas else [point.job]
 
 
 def wants_counters(point: Point, in_sweep: bool) -> bool:
@@ -127,7 +135,7 @@ class Loop:
     def prepare(self, point: Point, parent_id: str | None = None) -> RunResult:
         """All that is known before the point runs."""
         runner = self.runners.of(point)
-        frozen, files = snapshot.take(point.job, point.settings, runner.device)
+        frozen, files = snapshot.take(point.job, point.settings, runner.device, point.sizes)
         # Asking git takes a process, and its answer changes when the sources do.
         if (key := repr((id(runner), frozen.root, frozen.stamps))) not in self._environments:
             self._environments[key] = snapshot.environment(frozen.root, runner.versions())
@@ -144,7 +152,7 @@ class Loop:
                 self.publisher.store().with_content(record.content_key) if result.point.options.resume else ()
             )
             for earlier in stored:
-                if earlier.status in SETTLED and earlier.environment.versions == record.environment.versions:
+                if earlier.is_settled and earlier.environment.versions == record.environment.versions:
                     log.info("%s: unchanged since run %s", _describe(record, progress), earlier.run_id[:8])
                     return RunResult(result.point, earlier, result.snapshot)
         with self.measured(result, progress):
@@ -202,9 +210,7 @@ class Loop:
         if record.status == "ok" and (start := _step_start(audit, result)):
             record.step_from, record.step_run_id = start.variant, start.id
             known = record.comparison if start is best else None
-            record.step = (known or self.judge(start, record, force=True)).model_copy(
-                update={"rounds_us": []}
-            )
+            record.step = without_samples(known or self.judge(start, record, force=True))
         chain.append(audit, record)
         chain.remember(self.publisher.location.key, audit)
 
@@ -225,13 +231,18 @@ class Loop:
             if (runner := self.runner(new)).device.name != after.device:
                 raise AdoError(f"this machine's device is {runner.device.name}, not {after.device}")
             log.info("measuring %s and %s again, interleaved", before.label, after.label)
-            fresh = runner.alternate(runner.fit(old.job), new.job, rounds)
+            pairs, jobs = size_pairs(before, after), (runner.fit(old.job), new.job)
+            fresh = []
+            for _, side in pairs:
+                first, second = (job if job.size == side.size else resize(job, side.size) for job in jobs)
+                fresh.append(runner.alternate(first, second, rounds))
             if not (old_code.is_untouched and new_code.is_untouched):
                 raise AdoError("a source was edited meanwhile")
         except AdoError as error:
             stored.warnings.append(f"Not measured again: {error}.")
             return stored
-        return compare(before, after, force, fresh)
+        parts = [compare(*pair, force, own) for pair, own in zip(pairs, fresh, strict=True)]
+        return over_sizes(after, parts, [own.resolution for own in fresh if own])
 
     def code_of(self, record: RunRecord) -> tuple[Point, Snapshot]:
         """From memory, or where its files have changed or another command ran it, from the user's cache."""
@@ -245,16 +256,18 @@ class Loop:
         record, point, frozen = result.record, result.point, result.snapshot
         assert frozen
         try:
-            if point.job.skip_reason:
-                raise Skipped(point.job.skip_reason)
-            measurement = self.runner(point).measure(point.job)
+            sizes.require_all_apply(point, record)
+            with sizes.at_size(sizes.own_entry(record)):
+                measurement = (runner := self.runner(point)).measure(point.job)
+            sizes.check_edges(runner, point.job, record)
+            sizes.measure_others(runner, point, record, partial(self._complete, point))
             if not frozen.is_untouched:
                 raise VariantError(_EDITED)
         except (VariantError, InputError) as caught:
             # Or the old source would be blamed for what the new one did.
             error = caught if frozen.is_untouched else VariantError(_EDITED)
             if record.yardstick and isinstance(error, MissingLibrary):
-                error = Skipped(f"its library is missing: {error}")
+                error = Skipped(f"{NO_LIBRARY}: {error}")
             record.status, record.error = getattr(error, "status", "failed"), str(error)
             result.refusal = error if isinstance(error, InputError) else None
             if details := getattr(error, "__notes__", None):
@@ -262,17 +275,21 @@ class Loop:
             return
         frozen.remember(result.files)
         self._diagnose(result, measurement)
+        sizes.summarize(record)
         if wants_counters(point, in_sweep=record.parent_id is not None):
             self.inspect(result)
         record.status, record.error = "ok", None
+
+    def _complete(self, point: Point, profile: Profile, job: Job) -> None:
+        _declare(profile, job, point.settings.cache, self.runners.of(point).device)
+        add_roofline(profile)
+        profile.warnings = list(dict.fromkeys(profile.warnings))
 
     def _diagnose(self, result: RunResult, measurement: Measurement) -> None:
         device = self.runners.of(result.point).device
         profile = result.record.profile = measurement.profile
         result.files |= measurement.files
-        _declare(profile, result.point, device)
-        add_roofline(profile)
-        profile.warnings = list(dict.fromkeys(profile.warnings))
+        self._complete(result.point, profile, result.point.job)
         diagnosis = result.record.diagnosis = diagnose(profile, device)
         if any(launch.lines for launch in profile.launches):
             sources = {str(path): read_text(path) for path in code_files(result.point.job)}
@@ -288,6 +305,8 @@ def new_record(point: Point, device: Device | None) -> RunRecord:
         runner=point.settings.runner.name,
         device=device.name if device else "unknown",
         size=job.size,
+        sizes=[AtSize(size=own.size, params=own.params) for own in point.timed_jobs if point.sizes.timed],
+        edge_sizes=[AtSize(size=size) for size in point.sizes.edges],
         params=job.params,
         dtypes={name: buffer.dtype for name, buffer in job.buffers.items() if buffer.role != "scratch"},
         cache=point.settings.cache,
@@ -295,6 +314,12 @@ def new_record(point: Point, device: Device | None) -> RunRecord:
         yardstick=variant.yardstick,
         hypothesis=point.options.note or job.hypothesis,
         addresses=list(variant.addresses),
+    )
+
+
+def without_samples(comparison: Comparison) -> Comparison:
+    return comparison.model_copy(
+        update={"rounds_us": [], "sizes": list(map(without_samples, comparison.sizes))}
     )
 
 
@@ -310,13 +335,12 @@ def _step_start(audit: AuditRecord, result: RunResult) -> RunRecord | None:
 
 
 def _describe(record: RunRecord, progress: str) -> str:
-    return " ".join(filter(None, (progress, record.title, format_size(record.size | record.params))))
+    return " ".join(filter(None, (progress, record.title, story.point(record))))
 
 
-def _declare(profile: Profile, point: Point, device: Device) -> None:
-    job = point.job
+def _declare(profile: Profile, job: Job, cache: CacheMode, device: Device) -> None:
     profile.roofs = profile.roofs or device.roofs
-    profile.precision, profile.cache = job.precision, point.settings.cache
+    profile.precision, profile.cache = job.precision, cache
     declared = {"work.flops": job.flops, "work.bytes": job.bytes, "work.footprint_bytes": job.footprint}
     for name, value in (declared | {"launch.count": len(job.launches) or None}).items():
         if profile.metrics.find(metric(name)) is None:

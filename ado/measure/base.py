@@ -58,6 +58,10 @@ class Runner(ABC):
     def measure(self, job: Job) -> Measurement:
         """Check the job, then time or count it. Raise a `VariantError` of the right kind if it is not ok."""
 
+    def check(self, job: Job) -> None:
+        """Raise what `measure` would, for a job whose time nobody wants."""
+        self.measure(job)
+
     def inspect(self, job: Job, measurement: Measurement) -> Measurement:
         """Add what a slower, separate execution can tell. A failure here is a warning, not a failed run."""
         return measurement

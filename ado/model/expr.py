@@ -53,6 +53,10 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_NODES = (
+    ast.Expression, ast.Constant, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.boolop,
+    ast.Compare, ast.IfExp, ast.Call,
+)  # fmt: skip
 
 
 def evaluate(expression: Value, names: Mapping[str, Value]) -> Value:
@@ -82,6 +86,20 @@ def evaluate_count(expression: Value, names: Mapping[str, Value], minimum: int =
         shown = f"'{expression}' gives {value}" if isinstance(expression, str) else f"got {value}"
         raise InputError(f"needs a whole number of at least {minimum}, but {shown}")
     return int(value)
+
+
+def names_in(text: str) -> set[str]:
+    """Those that it needs values for. One that no value can have, if the text is not arithmetic."""
+    try:
+        nodes = list(ast.walk(ast.parse(text.strip(), mode="eval")))
+    except (SyntaxError, ValueError, RecursionError):
+        return {text}
+    known = (*_NODES, *_ARITHMETIC, *_COMPARISONS)
+    if not all(isinstance(node, known) for node in nodes):
+        return {text}
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    return {node.id for node in names if not (node in called and node.id in _FUNCTIONS)}
 
 
 def _value(node: ast.expr, names: Mapping[str, Value]) -> Any:

@@ -1,9 +1,9 @@
 """One variant at one size, with every expression worked out: all that a runner needs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ado.model.base import Strict
 from ado.model.dtypes import numpy_dtype
@@ -78,6 +78,7 @@ class Job(Strict):
     target: Target
     size: dict[str, int]
     params: dict[str, Value]
+    formulas: dict[str, str] = {}  # of the params that follow from the sizes
     problem: dict[str, Argument]  # the arguments as the reference sees them
     args: dict[str, Argument]  # and as this variant does
     launches: tuple[Launch, ...] = ()
@@ -100,12 +101,24 @@ class Job(Strict):
         return self.spec.name
 
     @property
+    def written_params(self) -> dict[str, Value]:
+        """As they hold at any size."""
+        return {**self.params, **self.formulas}
+
+    @property
     def buffers(self) -> dict[str, Buffer]:
         return buffers_of(self.args)
 
     @property
     def footprint(self) -> int:
         return sum(buffer.nbytes for buffer in self.buffers.values())
+
+
+class Sizes(NamedTuple):
+    """All that one run covers, where that is more than its job's own size."""
+
+    timed: Sequence[dict[str, int]] = ()  # with the job's own
+    edges: Sequence[dict[str, int]] = ()  # only checked
 
 
 def buffers_of(args: Mapping[str, Argument]) -> dict[str, Buffer]:

@@ -1,6 +1,7 @@
 """Numbers that carry their origin. An unknown number is absent, never 0."""
 
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -72,3 +73,12 @@ def common_time(runs: Sequence[Metrics]) -> Metric | None:
     if all(own <= events for own, events in pairs) and any(events < SHORT_US for _, events in pairs):
         return "time.kernel_us"
     return next((name for name in TIME_METRICS if all(run.find(name) for run in runs)), None)
+
+
+def geometric_mean(times: Sequence[Reading | None]) -> Reading | None:
+    """Of one run's times at its sizes. A single time stays what it is."""
+    known = [time for time in times if time and time.value > 0]
+    if len(times) == 1 or len(known) < len(times):
+        return times[0] if len(times) == 1 else None
+    name = Key(MODEL_PREFIX * (known[0].origin == "modelled") + "time.geomean_us")
+    return Reading(name, statistics.geometric_mean(time.value for time in known), known[0].origin)

@@ -9,7 +9,9 @@ from pydantic import Field
 
 from ado.model.base import Stored
 from ado.model.expr import Value
+from ado.model.metrics import Reading, geometric_mean
 from ado.model.profile import Diagnosis, Profile
+from ado.model.vocabulary import Metric
 
 FORMAT_VERSION = 1
 
@@ -17,8 +19,10 @@ Status = Literal["ok", "wrong", "failed", "timeout", "killed", "skipped"]
 Decision = Literal["baseline", "kept", "rejected", "undecided"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
+NO_LIBRARY = "its library is missing"  # how the error of such a yardstick begins
 RUN_LINKS = ("previous_run_id", "baseline_run_id", "step_run_id", "reproduces")
 
+_NOT_OF_A_SIZE = {"rounds_us", "sizes", "expectation", "limit_now"}
 _PUBLIC_FIELDS = (
     "run_id", "kernel", "variant", "runner", "device", "size", "params", "status", "error",
     "audit", "iteration", "previous_run_id", "baseline_run_id", "decision",
@@ -55,7 +59,26 @@ class Comparison(Stored):
     changes: list[Change] = []
     expectation: Expectation | None = None
     limit_now: str = ""
+    is_disturbed: bool = Field(False, exclude=True)
     rounds_us: list[tuple[list[float], list[float]]] = []  # raw samples of both sides, measured again
+    # With several sizes, the verdict is on the geometric mean of these, and `changes` are of the largest.
+    sizes: list["Comparison"] = []
+    size: dict[str, int] = {}  # of one among them
+
+    @property
+    def slower_sizes(self) -> list["Comparison"]:
+        return [part for part in self.sizes if part.verdict == "slower"]
+
+
+class AtSize(Stored):
+    """A run at one of its sizes. Without a status, it did not get that far."""
+
+    size: dict[str, int]
+    params: dict[str, Value] = {}
+    status: Status | None = None
+    error: str | None = None
+    profile: Profile = Field(default_factory=Profile)  # empty for an edge, and for the run's own size
+    diagnosis: Diagnosis = Field(default_factory=Diagnosis)
 
 
 class Environment(Stored):
@@ -88,7 +111,9 @@ class RunRecord(BaseRecord):
     variant: str
     runner: str  # or the profiler that wrote an imported file
     device: str
-    size: dict[str, int] = {}
+    size: dict[str, int] = {}  # of `profile` and `diagnosis`: the largest, if there are `sizes`
+    sizes: list[AtSize] = []
+    edge_sizes: list[AtSize] = []
     params: dict[str, Value] = {}
     dtypes: dict[str, str] = {}
     cache: str | None = None
@@ -130,9 +155,33 @@ class RunRecord(BaseRecord):
         return sizes | {f"params.{name}": value for name, value in self.params.items()}
 
     @property
+    def timed_sizes(self) -> list[dict[str, int]]:
+        return [own.size for own in self.sizes] or [self.size]
+
+    def by_size(self) -> list["RunRecord"]:
+        """As if each timed size were a run of its own."""
+        fields = ("size", "params", "profile", "diagnosis")
+        return [
+            self.model_copy(
+                update={"sizes": []} | {name: getattr(own, name) for name in fields if own.size != self.size}
+            )
+            for own in self.sizes
+        ] or [self]
+
+    def time(self, *kinds: Metric) -> Reading | None:
+        """With several sizes, the geometric mean. Each gives the first of `kinds`, or else its best."""
+        parts = (run.profile.metrics for run in self.by_size())
+        return geometric_mean([part.find(*kinds) if kinds else part.time() for part in parts])
+
+    @property
     def side_step(self) -> Comparison | None:
         """The step, where it starts from another run than the best."""
         return self.step if self.step_run_id != self.baseline_run_id else None
+
+    @property
+    def is_settled(self) -> bool:
+        """A crash or a time-out may not come again, and a missing library may have been installed."""
+        return self.status in ("ok", "wrong", "skipped") and not (self.error or "").startswith(NO_LIBRARY)
 
     @property
     def is_failure(self) -> bool:
@@ -163,6 +212,18 @@ class RunRecord(BaseRecord):
             ],
             "medians_us": [statistics.median(samples) for samples in self.profile.samples_us],
             "tables": self.profile.details.get("tables", {}),
+            "sizes": [
+                {
+                    **own.model_dump(include={"size", "params", "status", "error"}),
+                    "metrics": run.profile.metrics.values,
+                    "origins": run.profile.metrics.origins,
+                    "medians_us": [statistics.median(samples) for samples in run.profile.samples_us],
+                    "bound": run.diagnosis.bound,
+                    "findings": [finding.model_dump() for finding in run.diagnosis.findings],
+                }
+                for own, run in zip(self.sizes, self.by_size(), strict=False)
+            ],
+            "edge_sizes": [own.model_dump(include={"size", "status", "error"}) for own in self.edge_sizes],
             "compilers": self.profile.compilers,
             "notes": self.profile.notes,
             "warnings": self.profile.warnings + self.profile.disturbances,
@@ -209,7 +270,7 @@ class AuditRecord(Stored):
     @property
     def leaders(self) -> dict[str | None, RunRecord]:
         """The best, then the fastest of each other precision: each leads a branch of the ladder."""
-        timed = [(time.value, run) for run in self.iterations if (time := run.profile.metrics.time())]
+        timed = [(time.value, run) for run in self.iterations if (time := run.time())]
         ranked = [self.best, *(run for _, run in sorted(timed, key=lambda pair: pair[0]))]
         leaders: dict[str | None, RunRecord] = {}
         for run in ranked:
@@ -222,4 +283,6 @@ class AuditRecord(Stored):
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
-    return comparison.model_dump(mode="json", exclude={"rounds_us"})
+    return comparison.model_dump(
+        mode="json", exclude={"rounds_us": True, "size": True, "sizes": {"__all__": _NOT_OF_A_SIZE}}
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ado.model.dtypes import epsilon, is_float
-from ado.model.expr import Value, evaluate, evaluate_count, evaluate_number
+from ado.model.expr import Value, evaluate, evaluate_count, evaluate_number, names_in
 from ado.model.job import Argument, Buffer, Dim3, Job, Launch, Scalar, Struct, Target, TensorMap, buffers_of
 from ado.model.spec import ArgSpec, CodeSpec, CudaSpec, Expr, FieldSpec, InitSpec, KernelSpec, LaunchSpec
 from ado.system.errors import InputError, unknown
@@ -38,7 +38,10 @@ def resolve(
     if clash := sizes.keys() & values.keys():
         raise InputError(f"'{min(clash)}' is both a size and a param of {spec.name}; rename one")
     names = {"sms": spec.sms if target == "cuda" else 1, **sizes, **values}
+    formulas = _work_out_params(values, names, names.keys() - values.keys())
+    values = {name: names[name] for name in values}
     common: dict[str, Any] = {"spec": spec, "variant": variant, "target": target, "size": sizes}
+    common["formulas"] = formulas
     reason = _skip_reason(spec, variant, target, code, names)
     if reason or code is None:
         return Job(**common, params=values, problem={}, args={}, bytes=0, precision="", skip_reason=reason)
@@ -79,14 +82,16 @@ def resolve(
 
 def resize(job: Job, size: Mapping[str, Expr]) -> Job:
     """The same variant and params at another size."""
-    return resolve(job.spec, job.variant, job.target, changed_size(job.spec, job.size, size), job.params)
+    return resolve(
+        job.spec, job.variant, job.target, changed_size(job.spec, job.size, size), job.written_params
+    )
 
 
 def with_sms(job: Job, sms: int) -> Job:
     """The same job for a GPU of that many SMs."""
     if sms == job.spec.sms:
         return job
-    return resolve(job.spec.with_sms(sms), job.variant, job.target, job.size, job.params)
+    return resolve(job.spec.with_sms(sms), job.variant, job.target, job.size, job.written_params)
 
 
 def changed_size(spec: KernelSpec, size: Mapping[str, int], changes: Mapping[str, Expr]) -> dict[str, int]:
@@ -106,6 +111,19 @@ def resolve_size(spec: KernelSpec, overrides: Mapping[str, Expr]) -> dict[str, i
         with at(f"size.{name}"):
             sizes[name] = evaluate_count(expression, sizes)
     return sizes
+
+
+def _work_out_params(params: Names, names: dict[str, Value], sizes: Collection[str]) -> dict[str, str]:
+    """Puts the value of each formula over sizes into `names`. Other text is a macro's, and stays as it is."""
+    formulas: dict[str, str] = {}
+    for name, text in params.items():
+        used = names_in(text) if isinstance(text, str) else set()
+        if used & {*sizes, *formulas} and not any(isinstance(names.get(other, ""), str) for other in used):
+            with at(f"params.{name}"):
+                value = evaluate_number(text, names)
+            is_whole = isinstance(value, float) and value.is_integer() and "." not in str(text)
+            names[name], formulas[name] = int(value) if is_whole else value, str(text)
+    return formulas
 
 
 def _skip_reason(

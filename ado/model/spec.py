@@ -143,6 +143,8 @@ class KernelSpec(Strict):
     name: str
     description: str = ""
     size: dict[str, Expr] = {}
+    sizes: list[dict[str, Expr]] = []  # checked and timed; each overrides `size`
+    edge_sizes: list[dict[str, Expr]] = []  # only checked
     size_on: dict[Literal["cpu", "cuda", "emulator"], dict[str, Expr]] = {}
     check_size: dict[str, Expr] = {}
     params: dict[str, Value] = {}

@@ -11,7 +11,7 @@ Listed = Literal[
     "time.p50_us", "time.p90_us", "time.p99_us", "time.wall_us", "time.cv",
     "time.kernel_us", "time.samples", "time.processes", "time.discarded",
     "sustained.time_us", "sustained.clock_mhz", "sustained.joules",
-    "time_us", "model.time_us",
+    "time_us", "model.time_us", "time.geomean_us",
     "profile.time_us", "profile.launches", "profile.total_us", "profile.min_us", "profile.max_us",
     "convert.time_us", "transfer.h2d_us", "transfer.d2h_us", "transfer.h2d_bytes", "transfer.d2h_bytes",
     "check.max_error", "check.tolerance_used_pct", "check.calls",

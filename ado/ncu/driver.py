@@ -120,7 +120,11 @@ class Ncu:
         return capture
 
     def survey(
-        self, command: Sequence[str], settings: NcuSettings, launches: int, env: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        settings: NcuSettings,
+        launches: int,
+        env: Mapping[str, str] | None = None,
     ) -> Report:
         """The durations of a program's first launches, after which it is ended."""
         own = [

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from ado.analysis.comparison import size_pairs
 from ado.analysis.gate import Pair
+from ado.model.record import Comparison, RunRecord
 from ado.report import markdown, story, tables, terminal
 from ado.report.markdown import escape
-from ado.system.units import format_size, format_speedup
+from ado.system.units import format_speedup, size_labels
 
 _MOST_DETAILS = 20  # a comment on GitHub holds 65,536 characters
 
@@ -38,27 +40,37 @@ def as_markdown(pairs: Sequence[Pair], gated: bool) -> str:
 
 
 def _overview(pairs: Sequence[Pair], gated: bool) -> tables.Table:
-    rows = [
-        [
-            " ".join(filter(None, (pair.after.title, format_size(pair.after.size | pair.after.params)))),
-            *(tables.describe_time(run) for run in (pair.before, pair.after)),
-            format_speedup(pair.comparison.speedup) if pair.comparison.speedup else "",
-            pair.comparison.verdict if pair.after.status == "ok" else pair.after.status,
-            ("failed" if pair.faults else "ok") if gated else "",
-        ]
-        for pair in pairs
-    ]
+    rows = []
+    for pair in pairs:
+        gate = ("failed" if pair.faults else "ok") if gated else ""
+        name = " ".join(filter(None, (pair.after.title, story.point(pair.after))))
+        rows.append([name, *_figures(pair.before, pair.after, pair.comparison), gate])
+        labels = size_labels(pair.after.timed_sizes)
+        for label, sides, part in zip(
+            labels, size_pairs(pair.before, pair.after), pair.comparison.sizes, strict=False
+        ):
+            rows.append([f"at {label}", *_figures(*sides, part), ""])
     columns = ["kernel", "before", "after", "speedup", "verdict", "gate"]
     return tables.Table("", columns, rows).without_empty_columns()
 
 
+def _figures(before: RunRecord, after: RunRecord, comparison: Comparison) -> list[str]:
+    speedup = format_speedup(comparison.speedup) if comparison.speedup else ""
+    verdict = comparison.verdict if after.status == "ok" else after.status
+    return [tables.describe_time(before), tables.describe_time(after), speedup, verdict]
+
+
 def _worth_details(pairs: Sequence[Pair]) -> list[Pair]:
-    changed = [pair for pair in pairs if len(pairs) == 1 or pair.faults or pair.comparison.verdict != "same"]
+    changed = [
+        pair
+        for pair in pairs
+        if len(pairs) == 1 or pair.faults or pair.slower_sizes or pair.comparison.verdict != "same"
+    ]
     return sorted(changed, key=lambda pair: not pair.faults)[:_MOST_DETAILS]
 
 
 def _remarks(pair: Pair, gated: bool) -> list[str]:
-    return (pair.faults if gated or pair.after.status != "ok" else []) or pair.waste
+    return (pair.faults if gated or pair.after.status != "ok" else []) or [*pair.slower_sizes, *pair.waste]
 
 
 def _conclusion(pairs: Sequence[Pair]) -> str:

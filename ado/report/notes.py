@@ -51,7 +51,9 @@ class Links:
 
 
 def run_note(run: RunRecord, links: Links) -> str:
-    what = " ".join(filter(None, (run.title[:200], format_size(run.params), story.setting(run))))
+    what = " ".join(
+        filter(None, (run.title[:200], format_size(tables.fixed_params(run)), story.setting(run)))
+    )
     parts = [f"{escape(what)}: **{escape(tables.outcome(run)[:1000])}**", _navigation(run, links)]
     parts += [f"**{name}** {escape(text[:1500])}" for name, text in _story(run) if text]
     parts += _images(run.run_id, sorted(run.artifacts, key=lambda path: path != "roofline.png"), links)

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ado.model.record import AuditRecord
 from ado.report import story, tables
-from ado.report.roofline import audit_png
+from ado.report.pictures import OF_THE_PATH, audit_pictures
 from ado.results.snapshot import CONFIG
 from ado.system.units import format_size
 
@@ -30,8 +30,7 @@ class Evidence:
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], damage: Mapping[str, str]) -> "Evidence":
-        # The page has one roofline for the whole path.
-        pictures = {p: content for p, content in files.items() if p.endswith(".png") and p != "roofline.png"}
+        pictures = {p: content for p, content in files.items() if p.endswith(".png") and p not in OF_THE_PATH}
         diff, step_diff = (
             files.get(f"{name}.diff", b"").decode(errors="replace") for name in ("source", "step")
         )
@@ -53,7 +52,7 @@ def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
         audit=audit,
         evidence={run.run_id: evidence.get(run.run_id, Evidence()) for run in audit.iterations},
         numbers={run.run_id: run.iteration for run in audit.iterations},
-        roofline=audit_png(audit),
+        pictures=audit_pictures(audit),
         commands=_commands(audit),
         environments=_environments(audit),
         story=story,

@@ -7,7 +7,7 @@ from ado.analysis.roofline import doubt
 from ado.model.record import RunRecord
 from ado.model.vocabulary import Key
 from ado.report.tables import Table, reading_column, runs_table, times_of
-from ado.system.units import format_size, format_speedup
+from ado.system.units import format_size, format_sizes, format_speedup, size_labels
 
 
 def rankings(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:
@@ -35,7 +35,8 @@ def caveats(runs: Sequence[RunRecord]) -> Iterator[str]:
 def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list[Table]:
     """Ranked within each size, with a column for each of `metrics`."""
     groups = rankings(runs)
-    if len(groups) == len(runs) > 1 and len({(r.kernel, r.device, r.runner, r.cache) for r in runs}) == 1:
+    is_one_setting = len({(r.kernel, r.device, r.runner, r.cache) for r in runs}) == 1
+    if len(groups) == len(runs) > 1 and is_one_setting and not any(run.sizes for run in runs):
         return [_sizes_table(runs, metrics)]
     tables = []
     for title, group in groups.items():
@@ -45,7 +46,18 @@ def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list
         tables.append(
             table.led_by("rank", [str(place) if time else "" for place, time in enumerate(times, 1)])
         )
+    if winners := best_at_each_size(runs):
+        labels = size_labels([run.size for run in winners]) if is_one_setting else list(map(setting, winners))
+        table = runs_table("The best at each size", winners, with_params=True)
+        tables.append(table.led_by("size", labels))
     return tables
+
+
+def best_at_each_size(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    """Where there are several sizes, and a choice. A yardstick is nobody's own work, so it does not win."""
+    own = [part for run in runs if run.status == "ok" and not run.yardstick for part in run.by_size()]
+    groups = list(rankings(own).values())
+    return [group[0] for group in groups] if 1 < len(groups) < len(own) else []
 
 
 def _sizes_table(runs: Sequence[RunRecord], metrics: Sequence[str]) -> Table:
@@ -68,5 +80,5 @@ def _metric_columns(runs: Sequence[RunRecord], names: Sequence[str]) -> dict[str
 
 
 def setting(run: RunRecord) -> str:
-    what = " ".join(filter(None, (run.kernel, format_size(run.size))))
+    what = " ".join(filter(None, (run.kernel, format_sizes(run.timed_sizes))))
     return f"{what} on {run.device} ({run.runner}, {run.cache} caches)"

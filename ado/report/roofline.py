@@ -60,7 +60,13 @@ def _new_axes(captions: tuple[str, str], box: tuple[float, float, float, float])
 
 
 def _draw_setting(axes: Axes, run: RunRecord) -> None:
-    axes.text(0.02, 0.918, shorten(story.setting(run), 105), size=9.5, transform=axes.figure.transFigure)
+    axes.text(
+        0.02,
+        0.918,
+        shorten(story.setting(run.model_copy(update={"sizes": []})), 105),
+        size=9.5,
+        transform=axes.figure.transFigure,
+    )
 
 
 def _roofline(placed: Placed, roofs: Roofs, captions: tuple[str, str]) -> bytes:

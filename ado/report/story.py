@@ -7,15 +7,19 @@ from ado.model.metrics import common_time
 from ado.model.profile import Finding
 from ado.model.record import AuditRecord, Comparison, RunRecord
 from ado.model.vocabulary import MODEL_PREFIX
-from ado.report.tables import describe_time, total_speedups
-from ado.system.units import format_size, format_speedup
+from ado.report.tables import describe_time, fixed_params, total_speedups
+from ado.system.units import format_size, format_sizes, format_speedup, size_labels
 
 TOP_FINDINGS = 3
 
 
 def setting(run: RunRecord) -> str:
     caches = f", {run.cache} caches" if run.cache else ""
-    return " ".join(filter(None, (format_size(run.size), f"on {run.device} ({run.runner}{caches})")))
+    return " ".join(filter(None, (format_sizes(run.timed_sizes), f"on {run.device} ({run.runner}{caches})")))
+
+
+def point(run: RunRecord) -> str:
+    return " ".join(filter(None, (format_sizes(run.timed_sizes), format_size(fixed_params(run)))))
 
 
 def verdict(comparison: Comparison) -> str:
@@ -23,7 +27,18 @@ def verdict(comparison: Comparison) -> str:
         return f"{comparison.verdict.capitalize()}: {comparison.method}"
     interval = " to ".join(map(format_speedup, comparison.interval or ()))
     figure = f"speedup {format_speedup(comparison.speedup)}" + (f" ({interval})" if interval else "")
-    return f"{comparison.verdict.capitalize()}: {figure} in {comparison.metric}, {comparison.method}"
+    text = f"{comparison.verdict.capitalize()}: {figure} in {comparison.metric}, {comparison.method}"
+    return f"{text}. {slower}" if (slower := slower_sizes(comparison)) else text
+
+
+def slower_sizes(comparison: Comparison) -> str:
+    labels = size_labels([part.size for part in comparison.sizes]) if comparison.sizes else []
+    slower = [
+        f"{label} ({format_speedup(part.speedup or 1)})"
+        for label, part in zip(labels, comparison.sizes, strict=True)
+        if part.verdict == "slower"
+    ]
+    return f"It got slower at {' and '.join(slower)}" if slower else ""
 
 
 def verdicts(run: RunRecord) -> list[str]:
@@ -84,6 +99,7 @@ def yardstick_ratios(audit: AuditRecord) -> list[dict[str, Any]]:
                 "ratio": 1 / step.speedup,
                 "interval": step.interval and [1 / bound for bound in reversed(step.interval)],
                 "metric": step.metric,
+                "sizes": [{"size": part.size, "ratio": 1 / (part.speedup or 1)} for part in step.sizes],
                 "precisions": [ours.profile.precision, yardstick.profile.precision],
             }
             is_fair = ours.profile.precision == yardstick.profile.precision
@@ -99,5 +115,11 @@ def yardstick_lines(audit: AuditRecord) -> list[str]:
         remarks.append("{} against {}".format(*found["precisions"]) * (len(set(found["precisions"])) > 1))
         remark = f" ({', '.join(filter(None, remarks))})" * any(remarks)
         speed = format_speedup(found["ratio"])
+        if parts := found["sizes"]:
+            labels = size_labels([part["size"] for part in parts])
+            each = (
+                f"{format_speedup(p['ratio'])} at {label}" for p, label in zip(parts, labels, strict=True)
+            )
+            remark += f": {', '.join(each)}"
         lines.append(f"{found['variant']} runs at {speed} the speed of {found['yardstick']}{remark}.")
     return lines

@@ -1,19 +1,21 @@
 """The plot that ends a sweep."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle, product
+from operator import attrgetter
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ado.model.metrics import TIMED_METRICS, Reading
 from ado.model.record import RunRecord
 from ado.model.vocabulary import Key
 from ado.report import ranking
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
+from ado.report.tables import at_size, fixed_params, times_of
 from ado.system.text import shorten
-from ado.system.units import format_metric, format_size
+from ado.system.units import format_metric, format_size, size_labels
 
 _MOST_BARS = 24
 _MOST_LINES = 16
@@ -21,9 +23,13 @@ _MOST_LINES = 16
 
 def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] = ()) -> bytes | None:
     """Lines over the size or param that varies most, or bars where no number varies."""
-    good = [run for run in runs if run.status == "ok" and run.profile.metrics.time()]
+    good = [own for run in runs if run.status == "ok" and run.time() for own in _at_each_size(run)]
     if not good:
         return None
+    if x is None and len({repr(run.timed_sizes) for run in runs}) == 1 and runs[0].sizes and not y:
+        leaders = ranking.ranked(runs)[:_MOST_LINES]
+        varied = [key for key in _varied(runs) if not key.startswith("size.")]
+        return sizes_png(leaders, ranking.setting(runs[0]), lambda run: _label(run, varied))
     x = x or _most_varied(good)
     panels = [name for name in y if any(_reading(run, name) for run in good)] or ["time"]
     # Short and long kernels are drawn by one kind of time.
@@ -47,6 +53,50 @@ def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] 
         shorten(", ".join(filter(None, [*named, sizes])), 80), x=0.02, ha="left", size=12, weight="bold"
     )
     return to_png(figure)
+
+
+def _at_each_size(run: RunRecord) -> list[RunRecord]:
+    """A param that follows from the size would break each line into points."""
+    return [own.model_copy(update={"params": fixed_params(run)}) for own in run.by_size()]
+
+
+def sizes_png(
+    runs: Sequence[RunRecord], title: str, name: Callable[[RunRecord], str] = attrgetter("label")
+) -> bytes | None:
+    """A line for each run, across the sizes that it shares with the last."""
+    runs = [run for run in runs if run.status == "ok" and run.sizes]
+    runs = [run for run in runs if run.timed_sizes == runs[-1].timed_sizes][-_MOST_LINES:]
+    times = [times_of(at_size(runs, size)) for size in runs[-1].timed_sizes] if runs else []
+    if not (known := [time for column in times for time in column if time]):
+        return None
+    figure = new_figure(8.4, 4.6)
+    axes = figure.add_subplot()
+    for run, own, (style, colour) in zip(
+        runs, zip(*times, strict=True), product(("o-", "s--"), PALETTE), strict=False
+    ):
+        values = [time.value if time else math.nan for time in own]
+        axes.plot(values, style, color=colour, ms=5, label=shorten(name(run), 36))
+    axes.set_xticks(
+        range(len(times)), [label.replace(" ", "\n") for label in size_labels(runs[-1].timed_sizes)]
+    )
+    _scale_values(axes, [time.value for time in known], known[0].name, widest=4)
+    axes.set_ylabel(_axis_title(known))
+    axes.grid(color="#eeeeee")
+    figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    figure.suptitle(shorten(title, 80), x=0.02, ha="left", size=12, weight="bold")
+    return to_png(figure)
+
+
+def _scale_values(axes: Axes, values: Sequence[float], name: str, widest: float = 20) -> None:
+    """Linear, unless the largest is `widest` times the smallest."""
+    if min(values) > 0 and max(values) / min(values) >= widest and not name.endswith("_pct"):
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        if max(values) / min(values) < 100:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    else:
+        axes.set_ylim(0, 1.1 * max(values) or 1)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: format_metric(name, value)))
 
 
 def _coordinates(run: RunRecord) -> dict[str, object]:
@@ -120,14 +170,7 @@ def _draw_lines(axes: Axes, runs: Sequence[RunRecord], x: str, name: str) -> Non
         axes.set_xticks([], minor=True)
     ticks = positions[:: math.ceil(len(positions) / 10)]
     axes.set_xticks(ticks, [f"{tick:,}" if abs(tick) < 1e6 else f"{tick:.3g}" for tick in ticks])
-    if min(values) > 0 and max(values) / min(values) >= 20 and not everything[0][1].name.endswith("_pct"):
-        axes.set_yscale("log")
-        axes.yaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.set_ylim(0, 1.1 * max(values) or 1)
-    axes.yaxis.set_major_formatter(
-        FuncFormatter(lambda value, _: format_metric(everything[0][1].name, value))
-    )
+    _scale_values(axes, values, everything[0][1].name)
     axes.set(xlabel=x, ylabel=_axis_title([point[1] for point in everything]))
     axes.grid(color="#eeeeee")
     if len(lines) > _MOST_LINES:

@@ -9,12 +9,13 @@ from fnmatch import fnmatchcase
 
 from ado.analysis.roofline import doubt
 from ado.analysis.statistics import NOISY_CV
+from ado.model.expr import Value
 from ado.model.kernel_names import short_name
-from ado.model.metrics import Reading, common_time
+from ado.model.metrics import TIMED_METRICS, Reading, common_time, geometric_mean
 from ado.model.record import AuditRecord, Change, Comparison, RunRecord
 from ado.model.vocabulary import MODEL_PREFIX
 from ado.system.text import shorten
-from ado.system.units import format_metric, format_size, format_speedup, format_time
+from ado.system.units import format_metric, format_size, format_speedup, format_time, size_labels
 
 RUN_COLUMNS = (
     "run_id", "kernel", "variant", "runner", "device", "cache", "status", "error", "audit", "iteration",
@@ -24,6 +25,7 @@ RUN_COLUMNS = (
 _FORMULA = re.compile(r"[\t\r]|\s*([=@]|[-+](?![\d.,]+(e[-+]?\d+)?$))")
 # What is worth a look first, in this order. The rest is in --json and in MLflow.
 _HEADLINE = (
+    "time.geomean_us",
     "time.kernel_us", "time.p50_us", "time.p90_us", "time.p99_us", "time.cv", "time.samples", "time.wall_us",
     "sustained.*", "profile.time_us", "time_us",
     "timeline.span_us", "timeline.busy_us", "timeline.idle_us", "timeline.startup_us",
@@ -34,11 +36,14 @@ _HEADLINE = (
     "warp.active_threads", "occupancy.*_pct", "launch.registers", "transfer.*_us", "convert.time_us",
 )  # fmt: skip
 _TIME_TITLES = {
+    "time.geomean_us": "geomean",
+    "model.time.geomean_us": "geomean",
     "time.p50_us": "P50",
     "time.kernel_us": "kernel time",
     "profile.time_us": "ncu time",
     "timeline.span_us": "span",
 }
+_NO_CHANGES = ("time.samples", "time.geomean_us", "model.time.geomean_us")
 _TOP_KERNELS = 10
 _NOTE_WIDTH = 28
 
@@ -75,12 +80,44 @@ def metrics_table(run: RunRecord) -> Table:
 
 
 def detail_tables(run: RunRecord) -> list[Table]:
-    """The tables that a reader or runner prepared."""
-    return [
+    """Its sizes, and the tables that a reader or runner prepared."""
+    return [_sizes_table(own) for own in [run] if run.sizes and run.status == "ok"] + [
         Table(title, list(rows[0]), [[str(row.get(column, "")) for column in rows[0]] for row in rows])
         for title, rows in run.profile.details.get("tables", {}).items()
         if rows
     ]
+
+
+def _sizes_table(run: RunRecord) -> Table:
+    parts = [own.model_copy(update={"variant": "", "run_id": ""}) for own in run.by_size()]
+    return runs_table("At each size", parts).led_by("size", size_labels(run.timed_sizes))
+
+
+def fixed_params(run: RunRecord) -> dict[str, Value]:
+    """Those that are the same at each of its sizes."""
+    return {name: n for name, n in run.params.items() if all(own.params.get(name) == n for own in run.sizes)}
+
+
+def _size_columns(runs: Sequence[RunRecord]) -> dict[str, list[str]]:
+    """The time at each size, where the runs share several."""
+    if not _share_sizes(runs):
+        return {}
+    sizes = runs[0].timed_sizes
+    return {
+        label: [format_time(time.value) if time else "" for time in times_of(at_size(runs, size))]
+        for label, size in zip(size_labels(sizes), sizes, strict=True)
+    }
+
+
+def _share_sizes(runs: Sequence[RunRecord]) -> bool:
+    return bool(runs and runs[0].sizes) and all(
+        len(run.sizes) == len(runs[0].sizes) and all(size in runs[0].timed_sizes for size in run.timed_sizes)
+        for run in runs
+    )
+
+
+def at_size(runs: Sequence[RunRecord], size: Mapping[str, int]) -> list[RunRecord]:
+    return [own for run in runs for own in run.by_size() if own.size == size]
 
 
 def headline_changes(comparison: Comparison) -> list[Change]:
@@ -89,7 +126,7 @@ def headline_changes(comparison: Comparison) -> list[Change]:
     ranked = [
         (rank, change)
         for change in comparison.changes
-        if change.kernel is None and change.metric != "time.samples"
+        if change.kernel is None and change.metric not in _NO_CHANGES
         if (rank := -2 if change.metric == comparison.metric else -1 if change == counter else None)
         is not None
         or ((rank := headline_rank(change.metric)) is not None and change.before != change.after)
@@ -106,7 +143,9 @@ def change_tables(comparison: Comparison) -> list[Table]:
         ]
 
     rows = [[change.metric, *cells(change), change.origin] for change in headline_changes(comparison)]
-    tables = [Table("", ["metric", "before", "after", "after ÷ before", "origin"], rows)]
+    title = "At the largest size" * bool(comparison.sizes)
+    tables = [Table(title, ["metric", "before", "after", "after ÷ before", "origin"], rows)]
+    tables += [_size_changes(comparison.sizes)] if comparison.sizes else []
     by_kernel = [change for change in comparison.changes if change.kernel is not None][: 2 * _TOP_KERNELS]
     rows = [
         [short_name(time.kernel or ""), *cells(time), f"{count.before:,.0f} → {count.after:,.0f}"]
@@ -120,14 +159,33 @@ def change_tables(comparison: Comparison) -> list[Table]:
     ]
 
 
+def _size_changes(parts: Sequence[Comparison]) -> Table:
+    rows = [
+        [
+            label,
+            *([format_time(us) for c in part.changes[:1] for us in (c.before, c.after)] or ["", ""]),
+            format_speedup(part.speedup) if part.speedup else "",
+            " to ".join(map(format_speedup, part.interval or ())),
+            part.verdict,
+            part.metric or "",
+        ]
+        for label, part in zip(size_labels([part.size for part in parts]), parts, strict=True)
+    ]
+    columns = ["size", "before", "after", "speedup", "interval", "verdict", "metric"]
+    return Table("At each size", columns, rows).without_empty_columns()
+
+
 def runs_table(
     title: str,
     runs: Sequence[RunRecord],
     extra: Mapping[str, Sequence[str]] | None = None,
     with_notes: bool = False,
+    with_params: bool = False,
 ) -> Table:
     """A row for each run, with `extra` columns after its time."""
-    differing = [n for n in dict.fromkeys(n for r in runs for n in r.params) if _varies(runs, n)]
+    differing = [
+        n for n in dict.fromkeys(n for r in runs for n in r.params) if with_params or _varies(runs, n)
+    ]
     readings = times_of(runs)
     times = {reading.name for reading in readings if reading}
     time_title = _TIME_TITLES.get(next(iter(times)), "time") if len(times) == 1 else "time"
@@ -137,6 +195,7 @@ def runs_table(
         "note": [shorten(run.hypothesis or "", _NOTE_WIDTH) * with_notes for run in runs],
         "params": [format_size({n: run.params[n] for n in differing if n in run.params}) for run in runs],
         **reading_column(time_title, readings),
+        **_size_columns(runs),
         **(extra or {}),
         **reading_column(
             "launches", [run.profile.metrics.find("profile.launches") for run in runs], labelled=False
@@ -213,8 +272,19 @@ def run_rows(runs: Sequence[RunRecord]) -> list[dict[str, object]]:
             "findings": [finding.id for finding in run.diagnosis.findings],
             **run.coordinates,
             **run.profile.metrics.values,
+            **{f"{time.name}[{label}]": time.value for label, time in size_times(run)},
         }
         for run in runs
+    ]
+
+
+def size_times(run: RunRecord) -> list[tuple[str, Reading]]:
+    """Each kind of time at each of several sizes, by the size's label."""
+    return [
+        (label, time)
+        for label, own in zip(size_labels(run.timed_sizes), run.by_size(), strict=True)
+        for time in own.profile.metrics.readings()
+        if run.sizes and time.name in (*TIMED_METRICS, "model.time_us")
     ]
 
 
@@ -236,18 +306,25 @@ def outcome(run: RunRecord) -> str:
 
 def describe_time(run: RunRecord) -> str:
     time = time_of(run)
-    return f"{format_time(time.value)} ({time.origin})" if time else "no time"
+    mean = f", the geomean of {len(run.sizes)} sizes" * bool(run.sizes)
+    return f"{format_time(time.value)} ({time.origin}{mean})" if time else "no time"
 
 
 def time_of(run: RunRecord) -> Reading | None:
-    time = run.profile.metrics.time() if run.status == "ok" else None
+    time = run.time() if run.status == "ok" else None
     return time if time and time.value > 0 else None
 
 
 def times_of(runs: Sequence[RunRecord]) -> list[Reading | None]:
     """Of one kind, where the runs share one."""
+    if _share_sizes(runs):
+        each = [times_of(at_size(runs, size)) for size in runs[0].timed_sizes]
+        return [geometric_mean(times) for times in zip(*each, strict=True)]
     kind = common_time([run.profile.metrics for run in runs if time_of(run)])
-    return [run.profile.metrics.find(kind) if kind and time_of(run) else time_of(run) for run in runs]
+    return [
+        run.profile.metrics.find(kind) if kind and time_of(run) and not run.sizes else time_of(run)
+        for run in runs
+    ]
 
 
 def _varies(runs: Sequence[RunRecord], param: str) -> bool:

@@ -67,7 +67,10 @@ def show_table(table: tables.Table) -> None:
 
 
 def show_run(run: RunRecord) -> None:
-    say(" ".join(filter(None, (_cut(run.title), format_size(run.params), story.setting(run)))), "bold")
+    say(
+        " ".join(filter(None, (_cut(run.title), format_size(tables.fixed_params(run)), story.setting(run)))),
+        "bold",
+    )
     if run.status != "ok":
         say(f"{run.status}: {run.error}", _STYLES.get(run.status, ""))
     for table in (tables.metrics_table(run), *tables.detail_tables(run)):
@@ -147,7 +150,10 @@ def show_audit(audit: AuditRecord, hint: str = "") -> None:
     steps: dict[str, list[str]] = {}
     for run in audit.iterations:
         warnings = step.warnings if (step := run.side_step or run.comparison) else []
-        told = " ".join(filter(None, (run.reason or run.hypothesis, *warnings)))
+        slower = (
+            [f"{text}." for text in [story.slower_sizes(run.comparison)] if text] if run.comparison else []
+        )
+        told = " ".join(filter(None, (run.reason or run.hypothesis, *slower, *warnings)))
         if told and told not in shown:
             steps.setdefault(told, []).append(_cut(run.label))
     for told, labels in steps.items():
@@ -187,7 +193,7 @@ def _show_problems(runs: Sequence[RunRecord]) -> None:
         say(f"skipped: {', '.join(dict.fromkeys(variants))}: {reason}", _STYLES["skipped"])
     for run in runs:
         if run.is_failure:
-            point = format_size(run.size | run.params)
+            point = format_size(tables.fixed_params(run)) if run.sizes or run.edge_sizes else story.point(run)
             say(
                 f"{run.status}: {' '.join(filter(None, (run.variant, point)))}: {run.error}",
                 _STYLES[run.status],

@@ -13,7 +13,8 @@ from ado.analysis.gate import GUARDED
 from ado.model.base import Stored, validate
 from ado.model.expr import Value
 from ado.model.metrics import TIME_METRICS, Origin
-from ado.model.record import RunRecord, Status
+from ado.model.profile import Profile
+from ado.model.record import AtSize, RunRecord, Status
 from ado.system.errors import InputError
 from ado.system.files import output_file
 from ado.system.userfile import UserFile
@@ -22,6 +23,14 @@ FORMAT = 1
 
 _LARGEST = 100_000_000
 _KEPT = (*TIME_METRICS, *GUARDED, "model.dram.bytes", "dram.bytes", "launch.registers", "gpu.clock_mhz")
+
+
+class _Size(Stored):
+    size: dict[str, int]
+    params: dict[str, Value] = {}
+    metrics: dict[str, int | FiniteFloat]
+    origins: dict[str, Origin]
+    medians_us: list[PositiveFloat] = []
 
 
 class _Entry(Stored):
@@ -43,6 +52,7 @@ class _Entry(Stored):
     medians_us: list[PositiveFloat] = []
     disturbances: list[str] = []
     compilers: list[str] = []
+    sizes: list[_Size] = []
 
 
 class _Document(Stored):
@@ -84,28 +94,47 @@ def write(path: Path, runs: Sequence[RunRecord]) -> None:
 
 
 def _entry(run: RunRecord) -> dict[str, Any]:
-    readings = sorted(reading for reading in run.profile.metrics.readings() if reading.name in _KEPT)
     entry = _Entry(
-        **run.model_dump(include={"kernel", "variant", "runner", "device", "size", "params", "cache"}),
+        **run.model_dump(include={"kernel", "variant", "runner", "device", "cache"}),
+        **_numbers(run),
         # It lets a machine that ran this code time it again, which counted results never need.
         content_key=run.content_key if run.profile.samples_us else None,
-        metrics={reading.name: reading.value for reading in readings},
-        origins={reading.name: reading.origin for reading in readings},
-        medians_us=[median(process) for process in run.profile.samples_us],
         disturbances=run.profile.disturbances,
         compilers=run.profile.compilers,
+        sizes=[_Size(**_numbers(own)) for own in run.by_size() if run.sizes],
     )
     return entry.model_dump(mode="json", exclude_defaults=True)
 
 
+def _numbers(run: RunRecord) -> dict[str, Any]:
+    readings = sorted(reading for reading in run.profile.metrics.readings() if reading.name in _KEPT)
+    return {
+        "size": run.size,
+        "params": run.params,
+        "metrics": {reading.name: reading.value for reading in readings},
+        "origins": {reading.name: reading.origin for reading in readings},
+        "medians_us": [median(process) for process in run.profile.samples_us],
+    }
+
+
 def _record(entry: _Entry, file: UserFile) -> RunRecord:
+    record = RunRecord(**entry.model_dump(include=set(RunRecord.model_fields) - {"sizes"}, exclude_none=True))
+    record.profile = _profile(entry, file)
+    record.profile.disturbances, record.profile.compilers = entry.disturbances, entry.compilers
+    record.sizes = [
+        AtSize(size=own.size, params=own.params, profile=_profile(own, file)) for own in entry.sizes
+    ]
+    if record.sizes and record.timed_sizes.count(record.size) != 1:
+        raise file.error(f"the sizes of {record.title} must hold its size once")
+    return record
+
+
+def _profile(entry: _Entry | _Size, file: UserFile) -> Profile:
     if missing := entry.metrics.keys() - entry.origins.keys():
         raise file.error(f"the metric {min(missing)} has no entry under origins")
-    record = RunRecord(**entry.model_dump(include=set(RunRecord.model_fields), exclude_none=True))
-    profile = record.profile
+    profile = Profile()
     profile.metrics.values, profile.metrics.origins = entry.metrics, entry.origins
-    profile.disturbances, profile.compilers = entry.disturbances, entry.compilers
     # A lone median must not pass for an exact value: as one process, it gives no interval and no verdict.
     if (p50 := entry.metrics.get("time.p50_us", 0)) > 0:
         profile.samples_us = [[value] for value in entry.medians_us or [p50]]
-    return record
+    return profile

@@ -18,7 +18,7 @@ import yaml
 from ado.hardware.device import Device
 from ado.measure.sources import all_files, reference_job
 from ado.model.expr import Value
-from ado.model.job import Job
+from ado.model.job import Job, Sizes
 from ado.model.record import Environment
 from ado.model.settings import Settings
 from ado.model.spec import map_paths
@@ -73,7 +73,9 @@ class Snapshot:
             write_atomically(cache_dir("jobs") / f"{self.content_key}.json", json.dumps(entry).encode())
 
 
-def take(job: Job, settings: Settings, device: Device) -> tuple[Snapshot, dict[str, bytes | Path]]:
+def take(
+    job: Job, settings: Settings, device: Device, sizes: Sizes
+) -> tuple[Snapshot, dict[str, bytes | Path]]:
     """With the config and the sources, as a run's files."""
     files = [] if job.skip_reason else all_files(job)
     root = Path(os.path.commonpath([*(file.parent for file in files), *job.include_dirs] or [Path.cwd()]))
@@ -88,7 +90,9 @@ def take(job: Job, settings: Settings, device: Device) -> tuple[Snapshot, dict[s
         "kernel": kernel,
         "variant": job.variant,
         "size": job.size,
-        "params": job.params,
+        **({"sizes": list(map(dict, sizes.timed))} if sizes.timed else {}),
+        **({"edge_sizes": list(sizes.edges)} if sizes.edges else {}),
+        "params": job.written_params,
         **settings.model_dump(mode="json"),
         "device": device.model_dump(mode="json", exclude_none=True),
         "files": {name: digest(sources.get(name, file)) for name, file in relative.items()},
@@ -128,9 +132,8 @@ def _own_part(job: Job) -> dict[str, Any]:
     needed = {job.variant} | (set() if job.spec.reference else {reference_job(job).variant})
     unused = {"after", "cuda" if job.target == "cpu" else "cpu"}
     exclude: dict[str, Any] = {name: unused if name in needed else True for name in job.spec.variants}
-    return job.spec.model_dump(
-        mode="json", exclude_unset=True, exclude={"variants": exclude, "size_on": True}
-    )
+    settled = dict.fromkeys(("size_on", "sizes", "edge_sizes"), True)
+    return job.spec.model_dump(mode="json", exclude_unset=True, exclude={"variants": exclude, **settled})
 
 
 def environment(folder: Path, tools: Mapping[str, str]) -> Environment:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import get_args
 
 from ado.config.points import Point
-from ado.config.request import AHEAD, Grid, Request
+from ado.config.request import AHEAD, Grid, Request, as_overrides
 from ado.loop.loop import Loop, Runners, RunResult, wants_counters
 from ado.model.record import AuditRecord, Group, RunRecord
 from ado.model.settings import RunnerName
@@ -73,14 +73,19 @@ def _fixed_by(audit: AuditRecord, request: Request) -> list[str]:
     if request.master.get("kernel") is None and not request.sets("kernel"):
         fixed |= {"kernel": last.kernel, "variant": last.variant}
     if "kernel" in fixed or request.master.get("kernel", {}).get("name") == first.kernel:
-        fixed |= {f"size.{name}": str(value) for name, value in first.size.items()}
+        if any(request.sets(key) for key in ("size", *(f"size.{name}" for name in first.size))):
+            fixed |= {f"size.{name}": str(n) for name, n in first.size.items() if not request.sets("size")}
+        elif not request.sets("sizes"):
+            # Unlike `size.*`, this leaves the kernel's edge sizes in force.
+            fixed |= {"sizes": next(as_overrides({"sizes": first.timed_sizes})).partition("=")[2]}
     return [f"{key}={value}" for key, value in fixed.items() if not request.sets(key)]
 
 
 def _of_one_setting(points: Iterable[Point]) -> Iterator[Point]:
     settings = set()
     for point in points:
-        settings.add(repr((point.job.size, point.settings.runner.name, point.settings.cache, point.device)))
+        sizes = point.sizes.timed or point.job.size
+        settings.add(repr((sizes, point.settings.runner.name, point.settings.cache, point.device)))
         if len(settings) > 1:
             raise InputError(
                 "an audit takes a sweep's one winner, so the sweep needs one size, runner and device"

@@ -104,7 +104,7 @@ class _Trials:
 def _objective(result: RunResult) -> float:
     """Optuna would propose a failed trial again and again, so a failure counts as endlessly slow."""
     record = result.record
-    time = record.profile.metrics.find(*TIME_METRICS)  # a kind that short and long kernels both have
+    time = record.time(*TIME_METRICS)  # a kind that short and long kernels both have
     return time.value if time and record.status == "ok" and not record.yardstick else math.inf
 
 

@@ -39,8 +39,8 @@ def start_profiler(argv: Sequence[str], **options: Any) -> subprocess.Popen[byte
 
 def run_recorder(
     argv: Sequence[str],
-    env: Mapping[str, str],
-    is_enough: Callable[[], bool],
+    env: Mapping[str, str] | None = None,
+    is_enough: Callable[[], bool] = lambda: False,
     stop: Callable[[], None] | None = None,
 ) -> int | str:
     """The exit status, or else ENOUGH, or INTERRUPTED after a Ctrl-C. Output goes to stderr.
@@ -48,7 +48,7 @@ def run_recorder(
     `stop` ends the recording, and the program is ended after it. Without one, `argv` is a profiler that
     writes its report when it is interrupted.
     """
-    process = start_profiler(argv, stdout=2, env={**os.environ, **env})
+    process = start_profiler(argv, stdout=2, env={**os.environ, **(env or {})})
     try:
         while not is_enough():
             with suppress(subprocess.TimeoutExpired):

@@ -1,7 +1,7 @@
 """Numbers as people read them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 
 def format_number(value: float) -> str:
@@ -34,6 +34,21 @@ def format_speedup(factor: float) -> str:
 
 def format_size(values: Mapping[str, object]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def size_labels(sizes: Sequence[Mapping[str, object]]) -> list[str]:
+    """Only what tells them apart."""
+    varied = [name for name in sizes[0] if any(size.get(name) != sizes[0][name] for size in sizes)]
+    return [format_size({name: size[name] for name in varied or size if name in size}) for size in sizes]
+
+
+def format_sizes(sizes: Sequence[Mapping[str, object]]) -> str:
+    """As in `m=8 n=1024,4096`, or where several names vary, `(m=8 n=16) (m=32 n=64)`."""
+    fixed = {name: n for name, n in sizes[0].items() if all(size.get(name) == n for size in sizes)}
+    varied = [name for name in sizes[0] if name not in fixed]
+    if len(varied) > 1:
+        return " ".join(filter(None, (format_size(fixed), *(f"({label})" for label in size_labels(sizes)))))
+    return format_size({**sizes[0], **{name: ",".join(str(size[name]) for size in sizes) for name in varied}})
 
 
 def format_metric(name: str, value: float) -> str:

@@ -117,7 +117,9 @@ class Recording:
             activities, calls, ranges = _events(rows, pid, names)
             activities["gpu"] = _number_gpus(activities["gpu"], facts, gpus)
             parts.append((activities, calls, ranges))
-            warnings += [f"CUPTI failed in the program: {why}." for why in re.findall("^error (.*)", facts, re.M)]
+            warnings += [
+                f"CUPTI failed in the program: {why}." for why in re.findall("^error (.*)", facts, re.M)
+            ]
             if len(activities) and pid in self._unfinished():
                 warnings.append("A process ended abruptly, so its last launches may be missing.")
         activities, calls, ranges = (np.concatenate(events) for events in zip(*parts, strict=True))
@@ -161,7 +163,9 @@ def _events(rows: np.ndarray, pid: int, names: Names) -> tuple[np.ndarray, np.nd
     activities["process"], activities["kind"] = pid, Kind.OTHER_COPY
     activities["bytes"][~is_kernel] = work["bytes"][~is_kernel]
     activities["name"][~is_kernel] = np.where(is_memset[~is_kernel], names["memset"], names["memcpy"])
-    direction, source, target = (np.where(is_memset, 0, work["detail"] >> shift & 255) for shift in (0, 8, 16))
+    direction, source, target = (
+        np.where(is_memset, 0, work["detail"] >> shift & 255) for shift in (0, 8, 16)
+    )
     for kind, codes in _DIRECTIONS.items():
         activities["kind"][np.isin(direction, codes)] = kind
     host_side = np.select([activities["kind"] == Kind.H2D, activities["kind"] == Kind.D2H], [source, target])
@@ -195,7 +199,9 @@ def _host_events(rows: np.ndarray, pid: int) -> np.ndarray:
 
 def _number_gpus(devices: np.ndarray, facts: str, gpus: dict[str, TracedGpu]) -> np.ndarray:
     """Adds to `gpus`, by UUID: under CUDA_VISIBLE_DEVICES, every rank calls its GPU 0."""
-    described = {int(found[0]): found[1:] for found in re.findall(r"^gpu (\d+) (\w+) (\w+) (.*)", facts, re.M)}
+    described = {
+        int(found[0]): found[1:] for found in re.findall(r"^gpu (\d+) (\w+) (\w+) (.*)", facts, re.M)
+    }
     used, which = np.unique(devices, return_inverse=True)
     numbers = []
     for device in used.tolist():
@@ -216,7 +222,9 @@ def find_cupti() -> Cupti:
     if not recorder.exists():
         choices = [shlex.split(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]]
         if (compiler := next((words for words in choices if words and shutil.which(words[0])), None)) is None:
-            raise InputError("recording with CUPTI needs a C compiler, and none was found; install gcc, or set CC")
+            raise InputError(
+                "recording with CUPTI needs a C compiler, and none was found; install gcc, or set CC"
+            )
         with replacing(recorder) as partial:
             flags = ["-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-o", str(partial)]
             if (done := run_quietly([*compiler, *flags, str(_SOURCE), "-ldl"])).returncode:

@@ -50,7 +50,7 @@ class Nsys:
     ) -> tuple[Path, int | str]:
         """The report, and how the program ended."""
         argv, deadline = self.profile_command(command, folder / "report", flags), time.monotonic() + seconds
-        ending = run_recorder(argv, env or {}, lambda: time.monotonic() > deadline)
+        ending = run_recorder(argv, env, lambda: time.monotonic() > deadline)
         return self._report_in(folder, "its message is above"), ending
 
     def probe(self) -> None:
@@ -102,9 +102,9 @@ def find_nsys(path: str | None = None) -> Nsys:
 def usable_nsys() -> Nsys:
     """The first that makes a report. The one inside Nsight Compute often cannot."""
     failures = []
-    for candidate in programs("nsys") or [""]:
+    for candidate in list(map(str, programs("nsys"))) or [""]:
         try:
-            nsys = find_nsys(str(candidate))
+            nsys = find_nsys(candidate)
             nsys.probe()
             return nsys
         except InputError as error:

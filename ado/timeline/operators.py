@@ -35,7 +35,9 @@ def operators_of(timeline: Timeline, activities: np.ndarray) -> dict[str, list[s
         pairs, which = np.unique(
             kernels["name"].astype("i8") << 32 | _innermost(own, kernels["launched"]) + 1, return_inverse=True
         )
-        for pair, ns in zip(pairs.tolist(), np.bincount(which, kernels["end"] - kernels["start"]), strict=True):
+        for pair, ns in zip(
+            pairs.tolist(), np.bincount(which, kernels["end"] - kernels["start"]), strict=True
+        ):
             times[pair >> 32][(pair & 0xFFFFFFFF) - 1] += ns
     operators = {
         timeline.names[kernel]: [

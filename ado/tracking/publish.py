@@ -12,12 +12,11 @@ from typing import TypeGuard
 from yaml import YAMLError
 
 from ado.model.record import RUN_LINKS, AuditRecord, Group, RunRecord
-from ado.report import notes, tables
+from ado.report import notes, story, tables
 from ado.results import chain
 from ado.results.folder import RECORD, Files, RunFolder
 from ado.results.snapshot import CONFIG, SOURCES
 from ado.system.files import digest, host_lock
-from ado.system.units import format_size
 from ado.tracking.client import Run
 from ado.tracking.store import AUDIT_ID, KIND, NOTE, PARENT, RECORD_HASH, REVISION, UID, Store, group_of
 
@@ -78,9 +77,9 @@ def copy(store: Store, folder: RunFolder, is_new: bool = False) -> bool:
 
 def describe_audit(store: Store, audit: AuditRecord) -> None:
     """Bring the audit's parent run up to date: it is what `ado history` lists and the UI opens."""
-    from ado.report.roofline import audit_png
+    from ado.report.pictures import audit_pictures
 
-    files = _drawn(lambda: {"roofline.png": audit_png(audit)})
+    files = _drawn(audit_pictures, audit)
     run = store.client.get(audit.run_id)
     store.client.write(run, files)
     tags = {f"ado.{name}": str(value) for name, value in summary(audit).items()}
@@ -204,10 +203,10 @@ def _pictures(
     store: Store, run: Run, record: RunRecord, audit: AuditRecord | None
 ) -> dict[str, bytes | None]:
     from ado.report.changes import change_files, step_files
-    from ado.report.roofline import roofline_png
+    from ado.report.pictures import run_pictures
 
     path = audit.iterations if audit and record.iteration is not None else [record]
-    files = {"roofline.png": roofline_png(path) if record.status == "ok" else None}
+    files: dict[str, bytes | None] = {**run_pictures(path)}
 
     def code(stored: Run, side: RunRecord) -> dict[str, bytes | None]:
         names = (name for name in side.artifacts if name.startswith((CONFIG, SOURCES)))
@@ -238,7 +237,7 @@ def _tags(entry: RunRecord | Group) -> dict[str, str]:
         git, versions = entry.environment.git, entry.environment.versions
         tags |= {"mlflow.source.git.commit": git.get("commit"), "ado.git_dirty": git.get("dirty")}
         tags["ado.versions"] = ", ".join(f"{tool} {text}" for tool, text in versions.items()) or None
-        name = f"{entry.variant or entry.kernel} {format_size(entry.size | entry.params)}".strip()
+        name = f"{entry.variant or entry.kernel} {story.point(entry)}".strip()
         name = entry.label + " (skipped)" * (entry.status == "skipped") if entry.audit else name
     tags["mlflow.runName"] = name[:250]
     return {name: str(value) for name, value in tags.items() if value is not None}
@@ -261,6 +260,8 @@ def _params(record: RunRecord) -> dict[str, str]:
 
 def _metrics(record: RunRecord) -> dict[str, float]:
     metrics: dict[str, float] = dict(record.profile.metrics.values)
+    for label, time in tables.size_times(record):
+        metrics[f"{time.name}/{label.replace('=', ' ')}"] = time.value
     for name, comparison in (("speedup", record.comparison), ("step_speedup", record.step)):
         if comparison and comparison.speedup:
             metrics[("model." if "model." in (comparison.metric or "") else "") + name] = comparison.speedup

@@ -21,14 +21,20 @@ SPEC = KernelSpec.model_validate(
 )
 
 
-def step(untried, findings=(), share=10, stop=False, try_all=False, precision="fp32"):
+def step(untried, findings=(), share=10, stop=False, try_all=False, precision="fp32", yardstick=None):
     profile = Profile(precision=precision, roofs=Roofs(tflops={"fp32": 20, "tensor_tf32": 150}))
     profile.metrics.put("roofline.pct_of_roof", share, "measured")
     profile.metrics.put("work.bytes", 64, "declared")
     found = [Finding(id=name, speedup=gain, evidence="", fix="") for name, gain in findings]
     best = RunRecord(kernel="k", variant="naive", runner="cpu", device="d", profile=profile)
     best.diagnosis = Diagnosis(findings=found, stop=stop)
-    job, reason = next_step([best], [resolve(SPEC, name, "cpu") for name in untried], try_all)
+    others = []
+    if yardstick:
+        others = [best.model_copy(deep=True, update={"variant": "library"})]
+        profile.metrics.put("model.time_us", 100, "modelled")
+        others[0].profile.metrics.put("model.time_us", yardstick[0], "modelled")
+        others[0].profile.precision = yardstick[1]
+    job, reason = next_step([best], [resolve(SPEC, name, "cpu") for name in untried], try_all, others)
     return job and job.variant, reason
 
 
@@ -63,6 +69,17 @@ def test_reasons_to_stop():
 def test_near_the_roof_it_goes_on_with_what_could_move_it():
     assert step(["padded", "half"], share=95)[0] == "half"
     assert step(["padded", "tensor"], share=95)[0] == "tensor"
+
+
+def test_near_the_roof_it_goes_on_while_a_finding_or_a_yardstick_shows_a_gain():
+    assert [step(["padded"], [("bank_conflicts", gain)], share=85)[0] for gain in (1.1, 1.02)] == [
+        "padded",
+        None,
+    ]
+    variant, reason = step(["padded"], share=85, yardstick=(80, "fp32"))
+    assert (variant, reason.endswith("But library runs at 1.25× its speed.")) == ("padded", True)
+    for no_proof in ((99, "fp32"), (10, "tensor_tf32")):
+        assert step(["padded"], share=85, yardstick=no_proof)[0] is None
 
 
 def test_all_and_an_impossible_share_do_not_stop():

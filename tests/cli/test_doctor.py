@@ -25,7 +25,7 @@ def present(monkeypatch):
 
 def test_what_is_missing_has_a_fix_and_is_no_error(no_gpu):
     found = checks("--ncu", "absent")
-    assert " ".join(found) == "gpu driver nvrtc nvcc cupy cupti ncu counters ncu-report nsys store"
+    assert " ".join(found) == "gpu driver nvrtc nvcc cupy cupti ncu counters ncu-report nsys profile store"
     assert [found[name]["status"] for name in ("gpu", "ncu", "counters")] == ["missing", "missing", "unknown"]
     assert all(check["fix"] for check in found.values() if check["status"] == "missing")
     assert not Path("mlruns").exists()

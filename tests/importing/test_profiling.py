@@ -52,6 +52,11 @@ def test_the_real_nsys_on_a_cpu_program_and_then_its_report(real_nsys, monkeypat
     assert "cut off, damaged or from a newer nsys" in ado("import", "cut.nsys-rep").refusal
 
 
+def test_the_real_nsys_ends_a_program_that_would_not(real_nsys):  # noqa: F811
+    result = ado("profile", "--seconds", "2", "--json", "--", "sleep", "600")
+    assert (result.status, "The program was ended" in result.runs[0]["warnings"][-1]) == (0, True)
+
+
 def test_nsys_is_found_inside_nsight_compute(nsight, monkeypatch):
     monkeypatch.setenv("PATH", str(nsight))
     assert find_nsys().path.is_relative_to(nsight.resolve())
@@ -112,6 +117,7 @@ def test_ncu_gets_a_typical_launch_and_never_nccl_or_a_small_kernel():
     result, ncu = profile(trace.kernel("ncclKernel", 1101, 9000).write(), "--launches", "2", error="silent")
     (call,) = ncu.calls
     assert (flag(call, "--launch-skip"), flag(call, "--launch-count"), result.status) == ("4", "2", 0)
+    assert flag(call, "--kill") == "yes"
 
 
 def test_without_permission_the_timeline_stands_and_ncu_is_tried_once():
@@ -138,6 +144,7 @@ def test_refusals(monkeypatch):
     assert "after `--`" in ado("profile").refusal
     assert "no program 'nonesuch'" in ado("profile", "--", "nonesuch").refusal
     assert "ncu.set" in ado("profile", "ncu.sett=full", "--", *PROGRAM).refusal
+    assert "neither a positive" in ado("profile", "--seconds", "0", "--", *PROGRAM).refusal
     assert "not a working nsys" in ado("profile", "--nsys", os.devnull, "--", *PROGRAM).refusal
     monkeypatch.setattr("ado.timeline.nsys.programs", lambda name: [])
     Path("a.nsys-rep").write_text("NVIDIA Tegra Profiler Report 1")

@@ -1,6 +1,8 @@
 import pytest
 
 from ado.model.expr import evaluate, evaluate_count
+from ado.model.resolve import resize, resolve
+from ado.model.spec import KernelSpec
 from ado.system.errors import InputError
 from ado.system.units import format_metric, format_number
 
@@ -58,3 +60,28 @@ def test_numbers_have_three_digits():
     ]
     assert format_metric("model.time_us", 1500.0) == "1.50 ms"
     assert format_metric("time.cv", 0.051) == "5.10%"
+
+
+@pytest.mark.parametrize(
+    ("written", "at_8", "at_12"),
+    [
+        ("n", 8, 12),
+        ("cdiv(n, TILE) * ROWS", 16, 36),
+        ("n / 4", 2, 3),
+        ("1 / n", 1 / 8, 1 / 12),
+        *(
+            (text, text, text)
+            for text in ("float", "TILE * 2", "x[n]", "n * T", "n > 4 ? 1 : 2", "f(n)", "n | 1")
+        ),
+    ],
+)
+def test_a_param_follows_the_sizes_and_other_text_stays_a_macro(written, at_8, at_12):
+    config = {
+        "name": "k",
+        "size": {"n": 8},
+        "params": {"TILE": 4, "T": "float", "ROWS": "n", "P": written},
+        "args": {"x": {"dtype": "float32", "shape": ["ROWS"], "inout": True}},
+        "variants": {"a": {"cpu": "k.py:f"}},
+    }
+    job = resolve(KernelSpec.model_validate(config), "a", "cpu")
+    assert repr([own.params["P"] for own in (job, resize(job, {"n": 12}))]) == repr([at_8, at_12])

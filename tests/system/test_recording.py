@@ -18,7 +18,7 @@ except KeyboardInterrupt:
 
 def test_ctrl_c_lets_the_profiler_finish_its_report():
     signal.siginterrupt(signal.SIGINT, False)  # as NVRTC leaves it
-    assert run_recorder([sys.executable, "-S", "-c", RECORDER], {}, bool) == INTERRUPTED
+    assert run_recorder([sys.executable, "-S", "-c", RECORDER]) == INTERRUPTED
     assert Path("report").read_text() == "whole"
 
 
@@ -26,10 +26,10 @@ def test_a_profiler_heeds_interrupts_that_a_background_job_ignores():
     ignores = "import signal; raise SystemExit(signal.getsignal(signal.SIGINT) == signal.SIG_IGN)"
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        assert run_recorder([sys.executable, "-S", "-c", ignores], {}, bool) == 0
+        assert run_recorder([sys.executable, "-S", "-c", ignores]) == 0
     finally:
         signal.signal(signal.SIGINT, previous)
 
 
 def test_the_status_is_the_profilers():
-    assert run_recorder([sys.executable, "-S", "-c", "raise SystemExit(3)"], {}, bool) == 3
+    assert run_recorder([sys.executable, "-S", "-c", "raise SystemExit(3)"]) == 3

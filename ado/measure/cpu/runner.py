@@ -56,6 +56,10 @@ class CpuRunner(TimedRunner):
             self.device = this_machine(thread_count(self.settings.runner.threads), again=True)
         return measurement
 
+    def check(self, job: Job) -> None:
+        with self.exclusive():
+            self._in_worker(job, Quota(1, 0, least=1), None)
+
     def _beats_roofs(self, job: Job, measurement: Measurement) -> bool:
         roofs, time_us = self.device.roofs, measurement.profile.metrics.values["time.p50_us"]
         bandwidth = roofs.gbps["dram"] if self.settings.cache == "cold" else max(roofs.gbps.values())

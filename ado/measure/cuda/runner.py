@@ -1,8 +1,8 @@
 """The `cuda` runner's side in the main process, which never starts CUDA."""
 
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 
 from ado.analysis.statistics import Alternation
@@ -72,13 +72,8 @@ class CudaRunner(TimedRunner):
 
     def measure(self, job: Job) -> Measurement:
         (code,) = self._compile(job)
-        try:
-            with self.exclusive():
-                profile = self._profile(code)
-        except VariantError as error:
-            if job.launches and (found := ask_emulator(job, self.device, self.settings)):
-                error.args = (f"{error}; {found}",)
-            raise
+        with self._explained(job), self.exclusive():
+            profile = self._profile(code)
         metrics, launches = profile.metrics, profile.launches
         if len(launches) == 1:
             launches[0].metrics.put("time.p50_us", metrics.get("time.p50_us"), "measured")
@@ -100,6 +95,20 @@ class CudaRunner(TimedRunner):
         ]
         profile.compilers = sorted({step.program.compiler for step in code.launches})
         return Measurement(profile, ptx_files(code.launches))
+
+    def check(self, job: Job) -> None:
+        codes = self._compile(job)
+        with self._explained(job), self.exclusive():
+            self._processes.call("check", codes, self.device, self.settings)
+
+    @contextmanager
+    def _explained(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except VariantError as error:
+            if job.launches and (found := ask_emulator(job, self.device, self.settings)):
+                error.args = (f"{error}; {found}",)
+            raise
 
     def resample(self, job: Job) -> Profile:
         return self._profile(self._processes.compiler.compile(job, self.device, self.settings.timeout_s))

@@ -1,4 +1,4 @@
-"""The warm worker's two tasks: all of one variant's times, and two variants in turn."""
+"""The warm worker's tasks: all of one variant's times, a check alone, and two variants in turn."""
 
 import statistics
 import time
@@ -74,6 +74,13 @@ def measure(side: Side) -> Profile:
         if side.timing.sustain_s:
             profile.metrics.update(_sustain(side))
     return profile
+
+
+def check(side: Side) -> None:
+    """Loading it has checked one call already."""
+    with side.scope:
+        side.trial.check_varied()
+        side.settle()
 
 
 def alternate(before: Side, after: Side, most: int) -> Alternation:

@@ -179,7 +179,7 @@ def _shrink(job: Job) -> Job | None:
     for name in sorted(free, key=free.__getitem__, reverse=True):
         for value in _candidates(free[name]):
             try:
-                smaller = resolve(job.spec, job.variant, job.target, free | {name: value}, job.params)
+                smaller = resolve(job.spec, job.variant, job.target, free | {name: value}, job.written_params)
             except InputError:
                 continue
             if smaller.skip_reason is None and _work(smaller) < _work(job):
