@@ -21,7 +21,7 @@ COMMANDS = {
     "compare": ("compare", "give a verdict on two runs or reports"),
     "history": ("browse", "list the audits, or one audit's iterations"),
     "import": ("importing", "log ncu, nsys, PyTorch or CPU profiles, an exported audit or another store"),
-    "profile": ("importing", "run nsys on a program, then ncu on the kernels that matter"),
+    "profile": ("importing", "record a program's timeline, then run ncu on the kernels that matter"),
     "offload": ("offload", "estimate whether CPU code is worth moving to a GPU"),
     "report": ("browse", "write an audit as one HTML page"),
     "reproduce": ("reproduce", "run a stored run or audit again, and say whether it held"),

@@ -21,8 +21,8 @@ _RUN_EXAMPLES = """examples:
   ado run --config-dir mine kernel=scale audit=speedup note="float4 loads"
   ado run experiment=NAME
 
-keys: kernel, variant, size.*, params.*, runner (auto, cuda, emulator, cpu), device, cache (cold, hot),
-seed, timeout_s, timing.*, ncu.*, audit, note, resume, force. --cfg shows them all with their values."""
+keys: kernel, variant, size.*, sizes, edge_sizes, params.*, runner (auto, cuda, emulator, cpu), device,
+cache (cold, hot), seed, timeout_s, timing.*, ncu.*, audit, note, resume, force. --cfg shows their values."""
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,11 @@ def execute_run(args: argparse.Namespace) -> int:
     terminal.show_sweep(outcome.runs, request.options.plot.y)
     if outcome.plot:
         terminal.say(f"Plot: {outcome.plot}")
-    return conclude(outcome.runs, args)
+    from ado.report.ranking import best_at_each_size
+
+    fields = {"kernel", "size", "variant", "params", "run_id"}
+    best = [run.model_dump(include=fields) for run in best_at_each_size(outcome.runs)]
+    return conclude(outcome.runs, args, **({"best": best} if best else {}))
 
 
 def configure_audit(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ado.analysis.diagnose import diagnose
+from ado.analysis.roofline import doubt
 from ado.config.points import Point
 from ado.measure.base import Runner
 from ado.measure.sources import reference_job
@@ -91,6 +92,8 @@ def summarize(record: RunRecord) -> None:
     if record.sizes and (time := record.time()):
         profile.metrics.put(*time)
         profile.notes.append(f"Counters and findings are of the largest size, {format_size(record.size)}.")
+    doubts = ((entry.size, doubt(entry.profile)) for entry in record.sizes)
+    profile.doubts += [f"At {format_size(size)}: {why}" for size, why in doubts if why]
     said = {warning.partition(":")[0] for warning in profile.warnings + profile.disturbances}
     for entry in record.sizes:
         for warning in entry.profile.warnings + entry.profile.disturbances:

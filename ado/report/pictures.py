@@ -14,7 +14,9 @@ def run_pictures(path: Sequence[RunRecord]) -> dict[str, bytes]:
     """Of the last run, beside those before it."""
     if (run := path[-1]).status != "ok":
         return {}
-    return _named(roofline_png(path), sizes_png(path, run.title) if run.sizes else None)
+    # A sweep has one picture of the sizes for all of its runs.
+    has_own = run.sizes and (run.audit or not run.parent_id)
+    return _named(roofline_png(path), sizes_png(path, run.title) if has_own else None)
 
 
 def audit_pictures(audit: AuditRecord) -> dict[str, bytes]:

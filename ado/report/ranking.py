@@ -55,7 +55,8 @@ def sweep_tables(runs: Sequence[RunRecord], metrics: Sequence[str] = ()) -> list
 
 def best_at_each_size(runs: Sequence[RunRecord]) -> list[RunRecord]:
     """Where there are several sizes, and a choice. A yardstick is nobody's own work, so it does not win."""
-    own = [part for run in runs if run.status == "ok" and not run.yardstick for part in run.by_size()]
+    in_order = (run for group in rankings(runs).values() for run in group)  # which settles a tie
+    own = [part for run in in_order if run.status == "ok" and not run.yardstick for part in run.by_size()]
     groups = list(rankings(own).values())
     return [group[0] for group in groups] if 1 < len(groups) < len(own) else []
 

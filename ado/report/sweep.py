@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, product
 from operator import attrgetter
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -15,7 +16,7 @@ from ado.report import ranking
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
 from ado.report.tables import at_size, fixed_params, times_of
 from ado.system.text import shorten
-from ado.system.units import format_metric, format_size, size_labels
+from ado.system.units import format_metric, format_size, format_speedup, size_labels
 
 _MOST_BARS = 24
 _MOST_LINES = 16
@@ -69,20 +70,24 @@ def sizes_png(
     times = [times_of(at_size(runs, size)) for size in runs[-1].timed_sizes] if runs else []
     if not (known := [time for column in times for time in column if time]):
         return None
-    figure = new_figure(8.4, 4.6)
-    axes = figure.add_subplot()
-    for run, own, (style, colour) in zip(
-        runs, zip(*times, strict=True), product(("o-", "s--"), PALETTE), strict=False
-    ):
-        values = [time.value if time else math.nan for time in own]
-        axes.plot(values, style, color=colour, ms=5, label=shorten(name(run), 36))
-    axes.set_xticks(
-        range(len(times)), [label.replace(" ", "\n") for label in size_labels(runs[-1].timed_sizes)]
-    )
-    _scale_values(axes, [time.value for time in known], known[0].name, widest=4)
-    axes.set_ylabel(_axis_title(known))
-    axes.grid(color="#eeeeee")
-    figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    figure = new_figure(8.4, 6.4 if len(runs) > 1 else 4.2)
+    panels = list(figure.subplots(min(len(runs), 2), sharex=True, squeeze=False)[:, 0])
+    values = np.array([[time.value if time else math.nan for time in column] for column in times]).T
+    # The sizes' times may be decades apart, which hides what separates the runs.
+    behind = values / np.nanmin(values, axis=0)
+    for index, (style, colour) in zip(range(len(runs)), product(("o-", "s--"), PALETTE), strict=False):
+        for axes, lines in zip(panels, (values, behind), strict=False):
+            axes.plot(lines[index], style, color=colour, ms=5, label=shorten(name(runs[index]), 36))
+            axes.grid(color="#eeeeee")
+    labels = [label.replace(" ", "\n") for label in size_labels(runs[-1].timed_sizes)]
+    panels[-1].set_xticks(range(len(times)), labels)
+    _scale_values(panels[0], [time.value for time in known], known[0].name, widest=4)
+    panels[0].set_ylabel(_axis_title(known))
+    for axes in panels[1:]:
+        axes.set(ylabel="time over the best", yscale="log" if np.nanmax(behind) > 10 else "linear")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: format_speedup(value)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    figure.legend(handles=panels[0].lines, loc="outside right center", frameon=False, fontsize=9)
     figure.suptitle(shorten(title, 80), x=0.02, ha="left", size=12, weight="bold")
     return to_png(figure)
 

@@ -261,7 +261,7 @@ def _params(record: RunRecord) -> dict[str, str]:
 def _metrics(record: RunRecord) -> dict[str, float]:
     metrics: dict[str, float] = dict(record.profile.metrics.values)
     for label, time in tables.size_times(record):
-        metrics[f"{time.name}/{label.replace('=', ' ')}"] = time.value
+        metrics[f"{time.name} at {label}"] = time.value
     for name, comparison in (("speedup", record.comparison), ("step_speedup", record.step)):
         if comparison and comparison.speedup:
             metrics[("model." if "model." in (comparison.metric or "") else "") + name] = comparison.speedup

@@ -75,7 +75,7 @@ def test_an_audit_judges_the_mean_and_names_the_size_that_got_slower():
     assert [part["verdict"] for part in trade["comparison"]["sizes"]] == ["faster", "slower"]
     assert f"It got slower at n=128 ({ratios[1]:.2f}" in outcome.err
     assert (cut["status"], cut["error"][:9], cut["metrics"]) == ("wrong", "at n=65: ", {})
-    assert mlflow_runs()[trade["run_id"]].data.metrics["model.time_us/n 128"] == times(trade)[1]
+    assert mlflow_runs()[trade["run_id"]].data.metrics["model.time_us at n_128"] == times(trade)[1]
     assert artifact(outcome.json["audits"][0]["run_id"], "sizes.png").exists()
 
     # What the audit fixed need not be typed again, and the store alone runs every size again.
@@ -136,11 +136,11 @@ def test_the_gate_holds_each_size_of_a_baseline_file():
 
     measure(2000)
     ado("compare", "base.json", "now.json", "--update")
-    measure("1700 if n > 200 else 2350")
+    measure("2000 if n > 200 else 4000")
     Path("mlruns").rename("gone")
     outcome = ado("compare", "base.json", "now.json", "--fail-on", "slower", "--markdown")
-    assert (outcome.status, "Same: speedup" in outcome.out) == (1, True)
-    assert "It is slower at n=128" in outcome.out
+    assert (outcome.status, [f"slower at n={n}:" in outcome.out for n in (128, 256)]) == (1, [True, False])
+    assert "| at n=256 |" in outcome.out
 
 
 @quiet
