@@ -110,7 +110,7 @@ def _timeline(plan: Plan, recorded: Recorded) -> tuple[Phases, Imported]:
     scripts = [word for word in plan.command[1:] if word.endswith(".py")]
     variant = storable(Path((scripts or plan.command)[0]).name)
     if recorded.tool == "ncu":
-        run = summary_run(Summary(phases.whole.kernels, warnings=timeline.warnings), "ncu", variant, options)
+        run = summary_run(Summary(phases.whole.kernels, {}, [], timeline.warnings), "ncu", variant, options)
         run.record.device = timeline.gpus[0].name or "unknown"
         run.record.profile.notes = [_ALONE]
     else:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ado.timeline.model import KERNELS, UNKNOWN, Timeline, of_kind
-from ado.timeline.selection import groups
+from ado.timeline.model import KERNELS, UNKNOWN, Timeline, groups, of_kind
 
 _OPERATOR = re.compile(r"\w+::\w+$|autograd::engine::evaluate_function: (?P<node>.+)")
 _MOST_SIBLINGS = 256  # operators that began and ended inside another, before that one launched a kernel

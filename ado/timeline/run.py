@@ -62,7 +62,7 @@ def timeline_run(phases: Phases, tool: str, variant: str, options: ImportOptions
     record = RunRecord(kernel=KERNEL, variant=variant, runner=tool, device=" + ".join(models) or "unknown")
     record.params = {**_picked(options)}
     record.profile = _timeline_profile(phases, is_whole_trace=not _picked(options))
-    operators = operators_of(timeline, phases.whole.selection.activities)
+    operators = operators_of(timeline, phases.whole.activities)
     for launch in record.profile.launches:
         launch.operators = operators.get(launch.name, [])
     record.profile.details["tables"] = _timeline_tables(phases, options.wants, operators)
