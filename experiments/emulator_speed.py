@@ -167,7 +167,7 @@ def main() -> None:
             f"512³ by TMA and wgmma: {wgmma_seconds() / seconds:.2f}× the SGEMM's {seconds:.2f} s (target: 1)"
         )
         if arguments.against:
-            paths = {"PYTHONPATH": arguments.against}, {}
+            paths: list[dict[str, str]] = [{"PYTHONPATH": arguments.against}, {}]
             rounds = [[in_new_process(ptx, "sgemm", 512, **path)[0] for path in paths] for _ in range(5)]
             before, now = np.min(rounds, axis=0)
             print(f"The SGEMM's speed is {before / now:.2f}× that in {arguments.against} (target: 0.7)")

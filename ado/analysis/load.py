@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from ado.analysis.time_model import sm_balance
-from ado.hardware.architectures import SECTORS_PER_LINE, architecture
+from ado.hardware.architectures import SECTOR_BYTES, SECTORS_PER_LINE, architecture
 from ado.hardware.device import TYPICAL_LAUNCH_US, Device
 from ado.model.metrics import Metrics, Origin
-from ado.model.profile import KernelFinding, LaunchProfile, Profile
+from ado.model.profile import KernelFinding, LaunchProfile, LineProfile, Profile
 from ado.model.vocabulary import MODEL_PREFIX, Metric, metric
 from ado.system.units import format_metric
 
@@ -20,6 +20,7 @@ UNIT_TITLES = {
     "l2": "L2",
     "atomic": "L2's atomic unit",
     "l1": "L1 (with shared memory)",
+    "constant": "the constant cache",
     "lsu": "the load/store pipe",
     "issue": "instruction issue",
     "fp32": "the fp32 pipe",
@@ -32,14 +33,16 @@ UNIT_TITLES = {
     "memory": "the busiest memory unit",
     "sm": "the busiest compute unit",
 }
-MEMORY_UNITS = ("dram", "l2", "atomic", "l1", "lsu", "memory")
+MEMORY_UNITS = ("dram", "l2", "atomic", "l1", "constant", "lsu", "memory")
 PIPES = ("issue", "lsu", "fp32", "fp64", "fp16", "alu", "xu", "tensor")
-SM_UNITS = (*PIPES, "l1", "sm")
+SM_UNITS = (*PIPES, "l1", "constant", "sm")
 GROUPS = {"memory": MEMORY_UNITS, "sm": PIPES}  # of units, each with a speed-of-light figure
 
 SATURATED = 0.8  # a unit this busy sets the pace
 _ATTAINABLE = 0.9  # the most that hiding latency gets out of a unit
 _UNEXPLAINED = 0.05
+_MOST_PLACES = 3
+_LARGE_PART = 0.25  # of the worst line's weight
 
 WORTHWHILE = 1.05
 
@@ -132,14 +135,35 @@ class Load:
         """A pipe's width, good only for ratios: sparse reports name an architecture, but no roofs."""
         if self._roof("fp32") and self._roof("fp64"):
             return self._roof(precision)
-        arch = self.gpu.arch if self.gpu else (self.profile.details.get("gpu") or {}).get("arch")
-        return architecture(arch).flops.get(precision) if arch else None
+        return architecture(self.arch).flops.get(precision) if self.arch else None
+
+    @property
+    def arch(self) -> str | None:
+        return self.gpu.arch if self.gpu else (self.profile.details.get("gpu") or {}).get("arch")
+
+    @property
+    def is_fed_by_tma(self) -> bool:
+        """Then its loads need neither many warps nor wide accesses."""
+        return self.total("tma.load_bytes") > SECTOR_BYTES * self.total("global.load.sectors")
+
+    def where(self, weight: Callable[[Metrics], float], space: str) -> str:
+        """A clause with the lines that have much of the weight, and their arrays, if those are known."""
+        weights = sorted(
+            ((weight(line.metrics), line) for line in self.launch.lines), key=lambda pair: -pair[0]
+        )
+        places = [
+            f"{' and '.join(names)} at {_place(line)}"
+            for share, line in weights[:_MOST_PLACES]
+            if share > _LARGE_PART * weights[0][0]
+            if (names := [name for name, own in line.arrays.items() if own == space])
+        ]
+        return f", most in {', '.join(places)}" if places else ""
 
     def hottest_line(self, weight: Callable[[Metrics], float]) -> str | None:
         line = max(self.launch.lines, key=lambda line: weight(line.metrics), default=None)
         if line is None or weight(line.metrics) <= 0:
             return None
-        return f"{PureWindowsPath(line.file).name}:{line.line}"  # which splits at either kind of slash
+        return _place(line)
 
     def gain(self, scales: Mapping[str, float], overlap: float = 1.0) -> Gain | None:
         """The gain if some units' work is scaled, and warps wait `overlap` times less for their latencies.
@@ -214,6 +238,10 @@ class Load:
             if pct is not None and pct / 100 > explained + _UNEXPLAINED:
                 units[group] = pct / 100
         return units
+
+
+def _place(line: LineProfile) -> str:
+    return f"{PureWindowsPath(line.file).name}:{line.line}"  # which splits at either kind of slash
 
 
 def total(metrics: Metrics, *names: Metric) -> float:

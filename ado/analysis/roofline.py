@@ -1,5 +1,6 @@
 """The roofline model: where a kernel sits under its device's ceilings."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -64,6 +65,14 @@ def is_above_roof(pct_of_roof: float) -> bool:
 def flops_of(profile: Profile) -> Reading | None:
     """Declared FLOPs come first, so that doing needless work never looks like progress."""
     return profile.metrics.find("work.flops", metric(f"flops.{profile.precision}"), "compute.flops")
+
+
+def tensor_precision(profile: Profile) -> str | None:
+    """The tensor roof, if the counters show that most of the FLOPs were done under one."""
+    roofs, counts = profile.roofs.tflops if profile.roofs else {}, profile.metrics
+    shares = {name: counts.get(metric(f"flops.{name}")) or 0 for name in roofs if name.startswith("tensor")}
+    most = max(shares, key=shares.__getitem__, default=None)
+    return most if most and 2 * shares[most] > (counts.get("compute.flops") or math.inf) else None
 
 
 def memory_level(profile: Profile) -> str:

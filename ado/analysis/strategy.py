@@ -93,6 +93,7 @@ def _step_from(
         job
         for job in wanted
         if peaks.get(job.precision, math.inf) >= peaks.get(best.profile.precision or "", 0)
+        or not any(variant.precision for variant in job.spec.variants.values())  # only its counters will tell
     ]
     matches = [(finding, job) for finding in worthwhile for job in able if finding.id in _addresses(job)]
     for finding, job in matches:

@@ -1,14 +1,20 @@
 """A launch's time on a device, from the work that each of the device's units must do.
 
 Units work at once and at their peak, so the busiest one sets the time, unless the SMs hold too few
-warps to hide their waits. No constant here comes from timing a kernel.
+warps to hide their waits.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ado.hardware.architectures import L2_PORT_READ_BYTES, L2_PORT_WRITE_BYTES, ON_CHIP_CYCLES, WARP
+from ado.hardware.architectures import (
+    CONSTANT_CYCLES,
+    L2_PORT_READ_BYTES,
+    L2_PORT_WRITE_BYTES,
+    ON_CHIP_CYCLES,
+    WARP,
+)
 from ado.hardware.device import Device, Gpu
 from ado.model.metrics import Metrics
 from ado.model.vocabulary import metric
@@ -35,6 +41,7 @@ class Demand:
     l1_miss_rate: float = 0
     l2_miss_rate: float = 0
     barriers: float = 0
+    constant_addresses: float = 0  # the distinct ones of each indexed read of constant memory
     copy_stages: float = 0  # how often an mbarrier is filled by bulk copies
     pipeline_depth: int = 0  # how many of those a block has under way at once
 
@@ -81,6 +88,8 @@ def _sm_cycles(demand: Demand, device: Device, gpu: Gpu) -> dict[str, float]:
         count / flops.get(roof, flops.get(roof.removeprefix("tensor_"), flops["fp32"]))
         for roof, count in demand.tensor_flops.items()
     )
+    if demand.constant_addresses:
+        cycles["constant"] = CONSTANT_CYCLES * demand.constant_addresses
     cycles["l1"] = max(
         demand.l1_wavefronts,
         demand.l2_read_bytes / L2_PORT_READ_BYTES,

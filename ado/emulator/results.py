@@ -71,6 +71,11 @@ class Counters:
     global_store_requests: int = 0
     global_store_sectors: int = 0
     global_store_sectors_ideal: int = 0
+    global_split_sectors: int = 0
+    """Those beyond the ideal that one wide access in place of several narrow ones would save."""
+    constant_requests: int = 0
+    constant_addresses: int = 0
+    """The distinct ones of each request, which are served in turn."""
     local_load_requests: int = 0
     local_load_sectors: int = 0
     local_store_requests: int = 0
@@ -181,6 +186,8 @@ class Result:
     """Every block asked for ran to its end: there was no fault, and no budget ran out."""
     total: Counters
     lines: dict[SourceLine, Counters]
+    arrays: dict[SourceLine, dict[str, str]]
+    """The arrays that each line touched, and whether each is "global" or "shared"."""
     opcodes: dict[str, int]
     """Warp instructions by whole opcode, such as "div.rn.f64"."""
     footprints: dict[str, Footprint]

@@ -11,7 +11,7 @@ from typing import Self
 
 from ado.analysis.comparison import compare, mismatches, over_sizes, size_pairs
 from ado.analysis.diagnose import diagnose
-from ado.analysis.roofline import add_roofline
+from ado.analysis.roofline import add_roofline, tensor_precision
 from ado.config.devices import load_catalog
 from ado.config.points import Point, restore_point
 from ado.config.request import AHEAD
@@ -341,6 +341,8 @@ def _describe(record: RunRecord, progress: str) -> str:
 def _declare(profile: Profile, job: Job, cache: CacheMode, device: Device) -> None:
     profile.roofs = profile.roofs or device.roofs
     profile.precision, profile.cache = job.precision, cache
+    if not job.declares_precision and (counted := tensor_precision(profile)):
+        profile.precision, profile.details["precision_without_counters"] = counted, job.precision
     declared = {"work.flops": job.flops, "work.bytes": job.bytes, "work.footprint_bytes": job.footprint}
     for name, value in (declared | {"launch.count": len(job.launches) or None}).items():
         if profile.metrics.find(metric(name)) is None:

@@ -110,6 +110,10 @@ class Job(Strict):
         return buffers_of(self.args)
 
     @property
+    def declares_precision(self) -> bool:
+        return bool(self.spec.precision or self.spec.variants[self.variant].precision)
+
+    @property
     def footprint(self) -> int:
         return sum(buffer.nbytes for buffer in self.buffers.values())
 

@@ -14,7 +14,7 @@ Precision = Literal[
 KernelFinding = Literal[
     "uncoalesced", "bank_conflicts", "divergence", "atomics", "low_occupancy", "small_grid", "spills", "fp64",
     "tensor_cores_idle", "low_reuse", "unfused", "instruction_overhead", "stall", "cache_resident",
-    "launch_overhead",
+    "launch_overhead", "narrow_accesses", "constant_conflicts", "wgmma_idle", "shallow_pipeline",
 ]  # fmt: skip
 Bound = Literal[
     "memory", "compute", "latency", "occupancy", "launch", "host", "transfer", "communication", "unknown"
@@ -35,6 +35,7 @@ class LineProfile(Stored):
     file: str
     line: int
     metrics: Metrics = Field(default_factory=Metrics)
+    arrays: dict[str, str] = {}  # those that it touches, where known: "global" or "shared", by name
 
 
 class LaunchProfile(Stored):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ado.hardware.architectures import capability
 from ado.model.kernel_names import base_name, short_name
 from ado.model.settings import CacheMode, NcuSettings
-from ado.ncu.report import ELAPSED
+from ado.ncu.report import ELAPSED, TMA_LOAD_BYTES, TMA_STORE_BYTES
 
 SECTIONS = (
     "SpeedOfLight", "SpeedOfLight_RooflineChart", "LaunchStats", "Occupancy", "SchedulerStats",
@@ -142,6 +142,8 @@ def _default_collection(arch: str | None) -> tuple[Sequence[str], list[str]]:
     paths = [f"sm__ops_path_tensor_{path}" for path in _TENSOR_PATHS[chip]]
     return SECTIONS if paths else (*SECTIONS, _TENSOR_SECTION), [
         *_ON_EVERY_CHIP,
+        "smsp__inst_executed_op_ldsm.sum",
+        *((TMA_LOAD_BYTES, TMA_STORE_BYTES) if chip == 90 else ()),
         *(["sm__pipe_tensor_cycles_active_v2" + ELAPSED] if chip == 89 else []),
         *(f"dram__bytes_{direction}.sum" for direction in ("read", "write")),
         *(f"{unit}__cycles_elapsed.avg.per_second" for unit in ("lts", "l1tex")),

@@ -14,6 +14,8 @@ from ado.ncu.report import (
     DURATION,
     ELAPSED,
     SECTORS,
+    TMA_LOAD_BYTES,
+    TMA_STORE_BYTES,
     WAVEFRONTS,
     LaunchGroup,
     RawLaunch,
@@ -68,6 +70,8 @@ _COUNTS: dict[Metric, tuple[str, ...]] = {
     "occupancy.limit.shared": ("launch__occupancy_limit_shared_mem",),
     "occupancy.limit.warps": ("launch__occupancy_limit_warps",),
     "occupancy.limit.blocks": ("launch__occupancy_limit_blocks",),
+    "tma.load_bytes": (TMA_LOAD_BYTES,),
+    "tma.store_bytes": (TMA_STORE_BYTES,),
     "gpu.l2_bytes": ("device__attribute_l2_cache_size",),
 }
 _BUSY_PIPE_PCT = {"tensor": 1.0, "fp16": 10.0}  # compilers also use the fp16 pipe to move values
@@ -280,6 +284,7 @@ def _counts(launch: RawLaunch) -> _Found:
     yield "dram.write_bytes", roofline.dram_part(counters, "write")
     yield "l2.bytes", roofline.l2_bytes(counters)
     yield "l1.bytes", roofline.l1_bytes(counters)
+    yield "compute.wgmma_flops", roofline.wgmma_flops(counters)
     for precision, count in roofline.flops(counters).items():
         # A chip has a dozen tensor formats, and a kernel uses one.
         if count or not precision.startswith("tensor"):

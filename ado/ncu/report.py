@@ -20,6 +20,8 @@ DEVICE_NAME = "device__attribute_display_name"
 
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 ACTIVE = ".avg.pct_of_peak_sustained_active"
+TMA_LOAD_BYTES = "l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld.sum"
+TMA_STORE_BYTES = "l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_st.sum"
 SECTORS = "memory_l2_theoretical_sectors_global"
 WAVEFRONTS = "memory_l1_wavefronts_shared"
 

@@ -74,6 +74,15 @@ def flops(counters: RawMetrics) -> dict[str, float]:
     return found
 
 
+def wgmma_flops(counters: RawMetrics) -> float | None:
+    """Those of Hopper's warpgroup instructions, which are the only way to its fp8 path."""
+    paths = [path for paths in _tensor_paths(counters).values() for path in paths]
+    if not any("gmma" in path.name for path in paths):
+        return None
+    own = {path.precision for path in paths if "gmma" in path.name and _count(counters, path.name)}
+    return sum(count for name, count in flops(counters).items() if name in own or name == "tensor_fp8")
+
+
 def peak_tflops(counters: RawMetrics) -> dict[str, float]:
     """At the clock that the launch ran at."""
     per_cycle = {}

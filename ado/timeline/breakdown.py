@@ -5,7 +5,7 @@ That is for all of a timeline, or for a window, an NVTX range, or what follows s
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 
@@ -121,12 +121,14 @@ class GpuTime:
     @cached_property
     def kernels(self) -> list[Operation]:
         """With graphs that were traced as a whole."""
-        found = []
+        found, covers = [], []
         for name, own in groups(of_kind(self.lane.activities, *KERNELS, Kind.GRAPH), "name"):
             total = int((own["end"] - own["start"]).sum())
-            kind, covered = Kind(own["kind"][0]), Intervals.of(own).total
-            found.append(Operation(self._timeline.names[name], kind, len(own), total, covered_ns=covered))
-        return found
+            found.append(Operation(self._timeline.names[name], Kind(own["kind"][0]), len(own), total))
+            covers.append(Intervals.of(own))
+        pairs = list(zip(found, covers, strict=True))
+        hidden = Intervals.common([cover for op, cover in pairs if op.kind in COMPUTE])
+        return [replace(op, alone_ns=cover.total - hidden.overlap(cover)) for op, cover in pairs]
 
     @cached_property
     def copies(self) -> list[Operation]:
@@ -201,8 +203,8 @@ class Breakdown:
         return Operations(op for gpu in self.gpus for op in gpu.copies)
 
     def time_of(self, kernel: Operation) -> float:
-        """What a kernel holds of `span`."""
-        return kernel.covered_ns / len(self.working)
+        """What a kernel alone holds of `span`: a faster one can save no more."""
+        return kernel.alone_ns / len(self.working)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ KERNEL_FIX = "Find its limiter with ncu: `ado profile -- COMMAND`, or `ado impor
 _SMALL_COPY_BYTES = 100_000  # below this, a copy's time is mostly latency
 _SHORT_KERNEL_NS = 10_000  # about what its launch costs the host
 _UNEVEN = 1.1
+_MOSTLY_ALONE = 0.9
 _WORTH_NAMING = 0.1  # of the idle time
 _RANGES_TRIED = 30
 _LEAST_RANGE_SHARE = 0.2
@@ -191,7 +192,7 @@ def exposed_communication(run: Breakdown) -> Loss | None:
         return None
     launches = run.kernels.only(Kind.COLLECTIVE).total_count
     evidence = (
-        f"NCCL runs for {duration(collective)} per GPU in {counted(launches, 'kernel')}, of which "
+        f"Communication runs for {duration(collective)} per GPU in {counted(launches, 'kernel')}, of which "
         f"{percent(exposed, collective)} is exposed, with no other kernel running. "
         "That includes waiting for slower ranks."
     )
@@ -207,7 +208,7 @@ def rank_imbalance(run: Breakdown) -> Loss | None:
     least, *_, most = sorted(run.working, key=lambda gpu: gpu.compute)
     if most.compute > _UNEVEN * least.compute:
         evidence = (
-            f"Kernels other than NCCL's take {duration(most.compute)} on {most.gpu.label} "
+            f"Compute kernels take {duration(most.compute)} on {most.gpu.label} "
             f"and {duration(least.compute)} on {least.gpu.label}."
         )
         fix = f"Spread the work more evenly, or check the clocks of {most.gpu.label}."
@@ -215,7 +216,7 @@ def rank_imbalance(run: Breakdown) -> Loss | None:
     least, *_, most = sorted(run.working, key=lambda gpu: gpu.exposed_collective)
     if least.collective and most.exposed_collective > _UNEVEN * least.exposed_collective:
         evidence = (
-            f"NCCL alone runs for {duration(most.exposed_collective)} on {most.gpu.label} and "
+            f"Communication alone runs for {duration(most.exposed_collective)} on {most.gpu.label} and "
             f"{duration(least.exposed_collective)} on {least.gpu.label}, so the others wait for the latter."
         )
         fix = f"Find what delays {least.gpu.label}: its share of the work, its input, or its host."
@@ -253,10 +254,12 @@ def _describe_short_kernels(kernels: Operations) -> str:
 
 
 def dominant_kernel(run: Breakdown) -> Loss | None:
-    top = next(iter(run.kernels.only(*COMPUTE)), None)
+    top = max(run.kernels.only(*COMPUTE), key=run.time_of, default=None)
     if top is None:
         return None
     evidence = _describe_kernel(top, run.kernels)
+    if top.alone_ns < _MOSTLY_ALONE * top.total_ns:
+        evidence += f" Only {duration(top.alone_ns)} of that is not overlapped."
     fix = KERNEL_FIX if top.kind == Kind.KERNEL else "Record with --cuda-graph-trace=node to see its kernels."
     return Loss(
         "dominant_kernel", run.time_of(top), evidence, fix, counter="timeline.kernel_us", kernel=top.name

@@ -5,9 +5,10 @@ into `Timeline.names`.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -24,7 +25,7 @@ _FOREVER = 2**62
 
 class Kind(IntEnum):
     KERNEL = 0
-    COLLECTIVE = 1  # a kernel of NCCL's
+    COLLECTIVE = 1  # a kernel that talks to other GPUs
     GRAPH = 2  # a CUDA graph traced as a whole, which hides its kernels
     H2D = 3
     D2H = 4
@@ -100,7 +101,7 @@ class Operation:
     total_ns: float
     bytes: float | None = None
     memory: HostMemory = HostMemory.UNSTATED
-    covered_ns: float = 0  # the total, with launches that overlap on one GPU counted once
+    alone_ns: float = 0  # the time for which no other compute kernel runs on its GPU to hide it
 
 
 class Operations(list[Operation]):
@@ -116,7 +117,7 @@ class Operations(list[Operation]):
         for op in self:
             if known := by_name.get(op.name):
                 count, total = known.count + op.count, known.total_ns + op.total_ns
-                op = Operation(op.name, op.kind, count, total, covered_ns=known.covered_ns + op.covered_ns)
+                op = Operation(op.name, op.kind, count, total, alone_ns=known.alone_ns + op.alone_ns)
             by_name[op.name] = op
         return Operations(by_name.values())
 
@@ -170,8 +171,16 @@ class Names(dict[str, int]):
         return self[name]
 
 
+# The collective libraries, and the kernels of DeepEP, vLLM, PyTorch, TensorRT-LLM and Transformer Engine.
+_COMMUNICATES = re.compile(
+    r"^(void )?(nccl|rccl|msccl|nvshmem|deep_ep::(intra|inter)node|userbuffers_)"
+    r"|cross_device_reduce|(one|two)_?shot_?all_?reduce|multimem_(all|one|reduce)",
+    re.IGNORECASE,
+)
+
+
 def kernel_kind(name: str) -> Kind:
-    return Kind.COLLECTIVE if re.match(r"(void )?(nccl|rccl|msccl)", name) else Kind.KERNEL
+    return Kind.COLLECTIVE if _COMMUNICATES.search(name) else Kind.KERNEL
 
 
 def of_kind(activities: np.ndarray, *kinds: Kind) -> np.ndarray:
@@ -270,6 +279,13 @@ class Intervals:
         return cls.union(events["start"], events["end"])
 
     @classmethod
+    def common(cls, sets: Sequence["Intervals"]) -> "Intervals":
+        """The moments that are in two or more of them."""
+        starts = np.sort(np.concatenate([np.zeros(0, "i8"), *(own.starts for own in sets)]))
+        ends = np.sort(np.concatenate([np.zeros(0, "i8"), *(own.ends for own in sets)]))
+        return cls.union(starts[1:], ends[:-1])
+
+    @classmethod
     def between(cls, start: int | None, end: int | None) -> "Intervals":
         return cls.union([-_FOREVER if start is None else start], [_FOREVER if end is None else end])
 
@@ -309,9 +325,18 @@ class Intervals:
         if not len(self):
             return np.zeros(len(times), "i8")
         index = (np.searchsorted(self.starts, times, side="right") - 1).clip(min=0)
-        lengths = self.lengths
-        earlier = np.cumsum(lengths) - lengths
-        return earlier[index] + (times - self.starts[index]).clip(0, lengths[index])
+        return (
+            self._earlier[index]
+            + np.minimum(times, self.ends[index]).clip(min=self.starts[index])
+            - self.starts[index]
+        )
+
+    @cached_property
+    def _earlier(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def overlap(self, other: "Intervals") -> int:
+        return int((self.before(other.ends) - self.before(other.starts)).sum())
 
     def within(self, events: np.ndarray) -> np.ndarray:
         """How much of the set lies inside each event."""

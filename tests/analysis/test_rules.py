@@ -34,6 +34,7 @@ HEALTHY = {
 }
 QUIET = {"dram": 20, "l2": 10, "l1": 5, "lsu": 5, "issue": 10, "alu": 5, "fp32": 1, "fp64": 0, "tensor": 0}
 STRIDED = {"global.load.sectors": 32e6}
+TMA = {"tma.load_bytes": 16e9}
 CONFLICTS = {"shared.wavefronts": 64e6, "shared.wavefronts_ideal": 2e6}
 
 
@@ -67,6 +68,13 @@ CASES = {
     "spills": (launch({"local.load.requests": 9e6}, l1=90, dram=30), "memory", 3.0),
     "fp64": (launch(fp64=90, fp32=0), "compute", 2.0),
     "tensor_cores_idle": (launch({"flops.fp32": 6e8, "dram.bytes": 1e7}, fp32=90, dram=30), "compute", 3.0),
+    "narrow_accesses": (launch(STRIDED | {"global.split_sectors": 28e6}, l1=90, dram=30), "memory", 3.0),
+    "constant_conflicts": (
+        launch({"constant.requests": 1, "constant.addresses": 30}, constant=90),
+        "memory",
+        4.5,
+    ),
+    "shallow_pipeline": (launch(TMA | {"tma.stages": 1}), "latency", 2.0),
     "low_reuse": (launch({"work.footprint_bytes": 32e6}, dram=90, fp32=45), "memory", 2.0),
     "instruction_overhead": (launch(issue=90, alu=80), "compute", 2.0),
     "stall": (launch({"stall.barrier": 80, "warp.issue_rate": 0.1}), "latency", 1 / 0.6),
@@ -86,7 +94,9 @@ def test_a_limiter_ranks_first_with_a_gain_capped_by_the_next_unit(expected):
 
 
 def test_every_finding_has_a_test():
-    assert {*CASES, "unfused", "launch_overhead", "cache_resident"} == set(get_args(KernelFinding))
+    assert {*CASES, "wgmma_idle", "unfused", "launch_overhead", "cache_resident"} == set(
+        get_args(KernelFinding)
+    )
 
 
 def test_a_healthy_kernel_at_the_dram_roof_is_finished():
@@ -275,3 +285,63 @@ def test_any_mix_of_metrics_gives_a_sane_diagnosis(values, known_device):
         assert finding.evidence.strip(". ")
     if diagnosis.stop:
         assert all((finding.speedup or 0) < 1.05 for finding in diagnosis.findings)
+
+
+def on_hopper(made, **totals):
+    return diagnose(Profile(launches=[made], metrics=metrics(totals), cache="cold"), load_device("h100"))
+
+
+@pytest.mark.parametrize(("wgmma", "found"), [(0, ["wgmma_idle"]), (1e12, []), (None, [])])
+def test_hopper_is_told_to_use_wgmma_only_if_the_counters_show_mma_sync(wgmma, found):
+    made = launch({"flops.tensor_bf16": 1e12, "compute.wgmma_flops": wgmma}, tensor=50)
+    assert ids(on_hopper(made)) == found
+    assert ids(judge(made)) == []
+
+
+def test_a_tma_kernel_gets_no_advice_that_is_for_threads_loads():
+    few_warps = {"occupancy.theoretical_pct": 12.5, "stall.long_scoreboard": 80, "warp.issue_rate": 0.1}
+    findings = {
+        f.id: f for f in on_hopper(launch(TMA | few_warps | STRIDED | {"l2.bytes": 17e9}, l2=80)).findings
+    }
+    assert set(findings) == {"stall", "uncoalesced"}
+    assert "stages" in findings["stall"].fix and "cp.async" not in findings["stall"].fix
+    assert findings["uncoalesced"].speedup == pytest.approx(17e9 / (16e9 + 128e6), rel=0.01)
+
+
+@pytest.mark.parametrize(("dram_bytes", "words"), [(1e9, "Use larger tiles"), (8e9, "Order the tiles")])
+def test_tiles_that_are_copied_again_and_again_call_for_multicast_or_an_order(dram_bytes, words):
+    made = launch(TMA | {"dram.bytes": dram_bytes, "work.footprint_bytes": 1e9}, l2=90)
+    (finding,) = on_hopper(made).findings
+    assert (finding.id, finding.fix.startswith(words)) == ("low_reuse", True)
+
+
+@pytest.mark.parametrize(("shared_kib", "speedup"), [(200, 1.0), (100, 2.0)])
+def test_an_occupancy_gain_stops_at_the_next_limit(shared_kib, speedup):
+    values = {
+        "occupancy.theoretical_pct": 12.5,
+        "launch.registers": 150,
+        "launch.shared_bytes": shared_kib * 1024,
+    }
+    limits = {"occupancy.limit.registers": 1, "occupancy.limit.shared": 1, "occupancy.limit.warps": 8}
+    (finding,) = on_hopper(launch(values | limits)).findings
+    assert finding.speedup == pytest.approx(speedup, rel=0.01)
+    assert "2 blocks fit with at most 128 registers" in finding.fix
+    assert ("and 113 KiB" in finding.fix) == (speedup == 1)
+
+
+def test_a_grid_of_few_threads_is_not_blamed_on_a_few_idle_sms():
+    first = on_hopper(launch({"launch.blocks": 128, "launch.waves": 128 / 132 / 8}, dram=5)).findings[0]
+    assert first.id == "small_grid"
+    assert "12% of the places" in first.evidence and "8 times the threads" in first.fix
+
+
+def test_a_polynomial_is_no_matrix_product():
+    assert "tensor_cores_idle" not in ids(
+        judge(launch({"flops.fp32": 6e9, "instructions.warp": 1e8}, fp32=90))
+    )
+
+
+@pytest.mark.parametrize(("moved", "found"), [(1e6, ["cache_resident"]), (4e6, [])])
+def test_cold_caches_are_mentioned_only_where_they_spare_dram_most_bytes(moved, found):
+    totals = {"work.footprint_bytes": 8e6, "work.bytes": 8e6, "dram.bytes": moved}
+    assert ids(judge(launch(dram=5), totals=totals)) == found

@@ -265,3 +265,10 @@ def test_packed_halves_and_tf32():
     a = a[np.isfinite(a)]
     away = (a.view(np.uint32) + 0x1000) & 0xFFFFE000
     np.testing.assert_array_equal(evaluate("cvt.rna.tf32.f32 d, a", np.uint32, a), away)
+
+
+def test_an_approximate_quotient_is_zero_for_the_largest_divisors():
+    a, b = np.float32([3e38, 3e38, np.inf, -6]), np.float32([2.0**127, 2.0**126, 2.0**127, 3])
+    np.testing.assert_array_equal(
+        evaluate("div.approx.f32 d, a, b", np.float32, a, b), [0, a[1] / b[1], np.nan, -2]
+    )

@@ -200,3 +200,19 @@ def test_launches_without_kernels_mean_that_tracing_failed():
 def test_a_short_burst_in_a_long_recording_is_flagged():
     record = Trace().kernel("a", 0, 1000).add("ANALYSIS_DETAILS", duration=50_000_000).record()
     assert "2.0% of the 50.0 ms recorded" in record.profile.warnings[0]
+
+
+def test_a_kernel_that_other_streams_hide_is_worth_nothing():
+    trace = Trace().kernel("exchange", 0, 9000)
+    for step in range(4):
+        trace.kernel(f"step{step}", 2500 * step, 2500 * (step + 1))
+    finding = findings_of(trace.record())["dominant_kernel"]
+    assert (finding.launch, finding.speedup) == ("step3", pytest.approx(10 / 9))
+
+
+@pytest.mark.parametrize(
+    "name", ["void deep_ep::intranode::dispatch<8>()", "cross_device_reduce_1stage", "sum_all_reduce"]
+)
+def test_other_libraries_kernels_are_communication_too(name):
+    record = Trace().kernel("mm", 0, 500).kernel(name, 500, 1000).record()
+    assert ("exposed_communication" in findings_of(record)) == (name != "sum_all_reduce")

@@ -11,14 +11,18 @@ from ado.model.profile import Finding
 
 LAUNCH_RULES: tuple[Callable[[Load], Advice | None], ...] = (
     memory.uncoalesced,
+    memory.narrow_accesses,
     memory.atomics,
     memory.bank_conflicts,
+    memory.constant_conflicts,
     compute.fp64,
     memory.spills,
     latency.small_grid,
     compute.divergence,
     memory.low_reuse,
     compute.tensor_cores_idle,
+    compute.wgmma_idle,
+    latency.shallow_pipeline,
     latency.low_occupancy,
     compute.instruction_overhead,
     latency.stall,

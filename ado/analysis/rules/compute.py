@@ -3,7 +3,7 @@
 import math
 
 from ado.analysis.load import GLOBAL_REQUESTS, PIPES, Advice, Load, remaining, total
-from ado.hardware.architectures import SECTOR_BYTES, WARP
+from ado.hardware.architectures import SECTOR_BYTES, SECTORS_PER_LINE, WARP, capability
 from ado.model.metrics import Metrics
 from ado.model.vocabulary import metric
 from ado.system.units import format_number
@@ -16,9 +16,14 @@ _VERY_FEW_LANES = 24
 
 _MATRIX_INTENSITY = 16.0  # FLOPs per byte: a product of 96 x 96 float matrices has this much
 _MATRIX_SHARE = 0.15  # of the instructions are multiply-adds, in even the plainest product
+_MATRIX_LOADS = 1.5  # times the data
 _TRANSCENDENTAL = 0.25  # special functions this busy, relative to the multiply-adds, mean something else
 _FRAGMENT_LOADS = 0.25  # of those for fp32: half the bytes, each used for twice the outputs
 _TENSOR_ROOFS = {"fp32": "tensor_fp16", "fp16": "tensor_fp16", "fp64": "tensor_fp64"}
+
+_WGMMA_TYPES = ("tensor_fp16", "tensor_bf16", "tensor_tf32", "tensor_int8")
+_TENSOR_MATTERS = 0.1
+_SHARED_BY_WARPS = 0.5  # of the shared traffic goes, as four warps read one tile once
 
 _OVERHEAD_PIPES = ("issue", "alu", "xu", "lsu")
 _NEARLY = 0.8  # as busy as the busiest unit
@@ -103,6 +108,12 @@ def tensor_cores_idle(load: Load) -> Advice | None:
     share = min(1.0, flops / (4 if pipe == "fp16" else 2) / WARP / instructions)
     if tensor <= plain or flops / data < _MATRIX_INTENSITY or share < _MATRIX_SHARE:
         return None
+    # However it is tiled, a product loads each value several times. A polynomial loads it once.
+    loaded = SECTOR_BYTES * (
+        load.total("global.load.sectors") + SECTORS_PER_LINE * load.total("shared.wavefronts")
+    )
+    if load.value("global.load.sectors") is not None and loaded < _MATRIX_LOADS * data:
+        return None
     if load.units.get("xu", 0.0) > _TRANSCENDENTAL * load.units.get(pipe, 0.0):
         return None
     # Fragments also need fewer shared loads. Operands that come straight from global memory gain nothing.
@@ -111,15 +122,39 @@ def tensor_cores_idle(load: Load) -> Advice | None:
     scales["l1"] = remaining(load.l1_passes, saved * load.total("shared.wavefronts"))
     scales["issue"] = max(0.0, scales["issue"] - share * (1 - plain / tensor))
     types = "fp64 fragments" if pipe == "fp64" else "fp16, bf16 or tf32 inputs and fp32 sums"
+    means = "wgmma, mma.sync" if _is_hopper(load) and pipe != "fp64" else "wmma, mma.sync"
     return Advice(
         "tensor_cores_idle",
         load.gain(scales | {pipe: plain / tensor}),
         evidence=f"The tensor cores are idle while {pipe} does {format_number(flops / data)} FLOPs per byte, "
         f"and their roof is {format_number(tensor / plain)} times as high",
-        fix=f"If this is a matrix product or a convolution, use wmma, mma.sync or a library, with {types}.",
+        fix=f"If this is a matrix product or a convolution, use {means} or a library, with {types}.",
         counter=metric(f"flops.{pipe}"),
         location=load.hottest_line(lambda line: total(line, metric(f"flops.{pipe}"))),
         moves_roof=True,
+    )
+
+
+def _is_hopper(load: Load) -> bool:
+    return capability(load.arch or "sm_0") == 90
+
+
+def wgmma_idle(load: Load) -> Advice | None:
+    """On Hopper, mma.sync leaves much of the tensor roof, and takes its operands through registers."""
+    kind = max(_WGMMA_TYPES, key=lambda name: load.total(metric(f"flops.{name}")))
+    uses_mma_sync = load.total(metric(f"flops.{kind}")) and load.value("compute.wgmma_flops") == 0
+    if not _is_hopper(load) or not uses_mma_sync or load.pressure("tensor") < _TENSOR_MATTERS:
+        return None
+    scales = load.without_requests(load.total("shared.requests"))
+    scales["l1"] = remaining(load.l1_passes, _SHARED_BY_WARPS * load.total("shared.wavefronts"))
+    return Advice(
+        "wgmma_idle",
+        load.gain(scales, overlap=2),
+        evidence=f"The products use mma.sync, and {load.busy('tensor')}",
+        fix="Use wgmma (sm_90a), which reads its tiles from shared memory and runs beside the threads, and "
+        "fill those tiles by TMA.",
+        counter="compute.wgmma_flops",
+        location=load.hottest_line(lambda line: total(line, metric(f"flops.{kind}"))),
     )
 
 

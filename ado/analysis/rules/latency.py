@@ -2,9 +2,11 @@
 
 import math
 
-from ado.analysis.load import SM_UNITS, Advice, Load, total
+from ado.analysis.load import SM_UNITS, Advice, Gain, Load, total
+from ado.analysis.occupancy import occupancy
+from ado.hardware.architectures import WARP, architecture
 from ado.model.vocabulary import Metric, metric
-from ado.system.units import format_number
+from ado.system.units import counted, format_number
 
 _EVEN = 0.9
 _EMPTY = 0.1
@@ -27,6 +29,9 @@ _LIMITER_FIXES = {
     "blocks": "Use larger blocks.",
     "warps": "Choose a block size that divides the SM's warps.",
 }
+
+_RESOURCES = ("registers", "shared")
+_DEEP = 3  # stages
 
 _DOMINANT_PCT = 30.0
 _STARVED = 0.8  # instructions per scheduler and cycle
@@ -86,6 +91,12 @@ REASONS = {
     "misc": ("the hardware, for no named reason", "Look at the samples by instruction in Nsight Compute."),
 }
 
+_WITH_TMA = (
+    "a bulk copy to land",
+    "Keep more stages under way, from a warp that does nothing else, and start the next tile's copies before "
+    "the epilogue.",
+)
+
 
 def small_grid(load: Load) -> Advice | None:
     """Too few blocks to keep every SM busy, or a last wave that leaves most of them idle."""
@@ -99,7 +110,15 @@ def small_grid(load: Load) -> Advice | None:
         return None
     grid = f"{blocks:,.0f} block{'s' * (blocks != 1)}"
     fix = "Launch more blocks: smaller tiles, less work per thread, or a split of the reduction or the batch."
-    if sms and blocks < sms:
+    if (
+        waves and waves < load.balance**2 and load.value("launch.threads")
+    ):  # More than idle SMs would explain.
+        threads = load.total("launch.threads")
+        evidence = (
+            f"{grid} of {threads:,.0f} threads take {waves:.0%} of the places that the GPU has for them"
+        )
+        fix = f"Use up to {1 / waves:.0f} times the threads: a warp or a block for the work that one has now."
+    elif sms and blocks < sms:
         evidence = f"{grid} for {sms:.0f} SMs, so {sms - blocks:.0f} SMs have nothing to do"
     elif sms and load.balance < _EVEN:
         most = math.ceil(blocks / sms)
@@ -121,6 +140,8 @@ def low_occupancy(load: Load) -> Advice | None:
     waves = load.value("launch.waves")
     if not theoretical or (waves is not None and waves <= 1):
         return None  # every block is resident already: that is `small_grid`
+    if load.is_fed_by_tma or load.total("compute.wgmma_flops"):
+        return None  # stages hide its latencies, not warps
     if theoretical < _ENOUGH_PCT:
         return _limited(load, theoretical, min(_MOST_GAIN, 100 / theoretical, waves or _MOST_GAIN))
     if achieved and achieved < min(_ENOUGH_PCT, theoretical - 10):
@@ -136,22 +157,71 @@ def low_occupancy(load: Load) -> Advice | None:
 
 
 def _limited(load: Load, theoretical: float, overlap: float) -> Advice:
-    limits = {name: limit for name in _LIMITERS if (limit := load.value(metric(f"occupancy.limit.{name}")))}
+    limits = _limits(load)
     evidence = f"At most {theoretical:.0f}% occupancy"
     fix = "Use fewer registers or less shared memory per block."
     if limits:
-        limiter = min(limits, key=limits.__getitem__)
-        cause, amount = _LIMITERS[limiter]
-        evidence += f", limited by {cause}" + (f" ({load.show(amount)})" if load.value(amount) else "")
+        limiter, *others = sorted(limits, key=limits.__getitem__)
+        evidence += f", limited by {_cause(load, limiter)}"
         fix = _LIMITER_FIXES[limiter]
-        best = load.value("occupancy.best_block")
-        if best and limiter in ("blocks", "warps"):
+        blocks = limits[limiter]
+        if limiter in _RESOURCES:
+            following = min((limits[name] for name in others), default=math.inf)
+            overlap = min(overlap, following / blocks)
+            if following == blocks:
+                evidence += f" and by {_cause(load, others[0])}, so neither alone gains anything"
+                fix = f"{fix} {_LIMITER_FIXES[others[0]]}"
+            fix += _target(load, [name for name in _RESOURCES if limits.get(name) == blocks], int(blocks) + 1)
+        elif best := load.value("occupancy.best_block"):
             fix += f" {best:.0f} threads give the most."
     if achieved := load.value("occupancy.achieved_pct"):
         evidence += f"; {achieved:.0f}% was achieved"
-    gain = load.gain({}, overlap)
-    glaring = gain is None and theoretical <= _GLARING_PCT
+    gain = load.gain({}, overlap) if overlap > 1 else Gain(1.0)
+    glaring = (gain is None or overlap <= 1) and theoretical <= _GLARING_PCT
     return Advice("low_occupancy", gain, evidence, fix, "occupancy.theoretical_pct", glaring=glaring)
+
+
+def _limits(load: Load) -> dict[str, float]:
+    limits = {name: limit for name in _LIMITERS if (limit := load.value(metric(f"occupancy.limit.{name}")))}
+    if load.arch and "shared" in limits and load.value("launch.shared_bytes") is not None:
+        # ncu's limit goes by the memory that the driver set aside, and that would grow with more blocks.
+        fit = occupancy(architecture(load.arch), WARP, 0, int(load.total("launch.shared_bytes")))
+        limits["shared"] = max(limits["shared"], fit.limits.get("shared", math.inf))
+    return limits
+
+
+def _cause(load: Load, limiter: str) -> str:
+    cause, amount = _LIMITERS[limiter]
+    return cause + (f" ({load.show(amount)})" if load.value(amount) else "")
+
+
+def _target(load: Load, resources: list[str], blocks: int) -> str:
+    """The most of each that lets this many blocks fit."""
+    threads = int(load.total("launch.threads"))
+    if not load.arch or not threads:
+        return ""
+    facts = architecture(load.arch)
+    registers = [
+        n for n in range(16, 256, 8) if occupancy(facts, threads, n, 0).limits["registers"] >= blocks
+    ]
+    shared = facts.shared_bytes // blocks - facts.shared_reserved
+    most = {"registers": f"{max(registers, default=16)} registers", "shared": f"{shared // 1024} KiB"}
+    return f" {blocks} blocks fit with at most {' and '.join(most[name] for name in resources)}."
+
+
+def shallow_pipeline(load: Load) -> Advice | None:
+    """Too few bulk copies are under way for one to land while another's tile is used."""
+    stages = load.value("tma.stages")
+    if not stages or stages >= _DEEP or not load.is_fed_by_tma:
+        return None
+    return Advice(
+        "shallow_pipeline",
+        load.gain({}, overlap=min(_MOST_GAIN, _DEEP / stages)),
+        evidence=f"A block has {counted(int(stages), 'stage')} of bulk copies under way, and waits for each",
+        fix=f"Use {_DEEP} or more stages, each with its own mbarrier, and let one warp keep them filled.",
+        counter="tma.stages",
+        location=load.hottest_line(lambda line: total(line, "tma.load_bytes")),
+    )
 
 
 def stall(load: Load) -> Advice | None:
@@ -160,7 +230,7 @@ def stall(load: Load) -> Advice | None:
     pct, rate = min(100.0, load.total(metric(f"stall.{reason}"))), load.value("warp.issue_rate")
     if pct < _DOMINANT_PCT or (rate is not None and rate >= _STARVED):
         return None
-    meaning, fix = REASONS[reason]
+    meaning, fix = _WITH_TMA if reason == "long_scoreboard" and load.is_fed_by_tma else REASONS[reason]
     evidence = f"Warps spend {pct:.0f}% of their cycles waiting for {meaning} ({reason})"
     if rate is not None:
         evidence += f", and a scheduler issues in {rate:.0%} of its cycles"

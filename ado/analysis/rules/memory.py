@@ -1,5 +1,7 @@
 """Rules about accesses that move more than they must."""
 
+from dataclasses import replace
+
 from ado.analysis.load import (
     ATOMIC_REQUESTS,
     GLOBAL_REQUESTS,
@@ -27,12 +29,34 @@ _MANY_LOCAL = 0.1  # as a share of the memory instructions
 
 _REPEATED = 1.5
 _TILE = 8.0  # the uses that a tile in registers gets from each value
+_MULTICAST = 2 / 3  # of L2's traffic is left when two blocks share the larger of their two tiles
 _SHARED_PER_FMA = 0.25  # more wavefronts than this outweigh the multiply-adds that they feed
 _PASSING = 2.0  # a value that only passes through shared memory is stored once and loaded once
 
 
 def uncoalesced(load: Load) -> Advice | None:
     """A warp's global accesses touch more sectors than their bytes need."""
+    return None if _is_split(load) else _wasted_sectors(load)
+
+
+def narrow_accesses(load: Load) -> Advice | None:
+    """The same, where threads do lie side by side, but each takes its bytes in several accesses."""
+    advice = _wasted_sectors(load) if _is_split(load) else None
+    return advice and replace(
+        advice,
+        id="narrow_accesses",
+        evidence=f"Adjacent bytes of one thread are moved in pieces. {advice.evidence}",
+        fix="Move them in one access: copy as uint4 or float4 through a pointer that is aligned to 16 bytes. "
+        "A struct is copied member by member, even if it is aligned.",
+        location=load.hottest_line(lambda line: total(line, "global.split_sectors")),
+    )
+
+
+def _is_split(load: Load) -> bool:
+    return load.total("global.split_sectors") > sum(_excess_sectors(load.metrics).values()) / 2
+
+
+def _wasted_sectors(load: Load) -> Advice | None:
     excess = _excess_sectors(load.metrics)
     sectors = load.total("global.sectors") if "global" in excess else load.global_sectors
     ideal = sectors - sum(excess.values())
@@ -41,21 +65,27 @@ def uncoalesced(load: Load) -> Advice | None:
     passes = max(load.total(*GLOBAL_REQUESTS), ideal / SECTORS_PER_LINE)
     scales = {"l1": remaining(load.l1_passes, load.global_passes - passes)}
     # Caches already absorb much of the waste: a level gains only what it moves beyond the ideal.
-    needed = SECTOR_BYTES * (ideal + load.total(*LOCAL_SECTORS))
+    # What bulk copies move is not the threads' to save.
+    copied = load.total("tma.load_bytes", "tma.store_bytes")
+    needed = SECTOR_BYTES * (ideal + load.total(*LOCAL_SECTORS)) + copied
     for level in ("l2", "dram"):
         if moved := load.traffic(level):
             scales[level] = min(1.0, needed / moved)
         elif level == "l2":
-            scales[level] = ideal / sectors
+            scales[level] = (SECTOR_BYTES * ideal + copied) / (SECTOR_BYTES * sectors + copied)
+
+    def weight(line: Metrics) -> float:
+        return sum(_excess_sectors(line).values())
+
+    kinds = "; ".join(_describe_sectors(load, kind, extra) for kind, extra in excess.items() if extra)
     return Advice(
         "uncoalesced",
         load.gain(scales),
-        evidence="Global "
-        + "; ".join(_describe_sectors(load, kind, extra) for kind, extra in excess.items() if extra),
+        evidence=f"Global {kinds}{load.where(weight, 'global')}",
         fix="Let neighbouring threads touch neighbouring addresses: put threadIdx.x on the contiguous index, "
         "store structures as arrays, or reorder through a shared tile.",
         counter=metric(f"{max(excess, key=excess.__getitem__)}.sectors"),
-        location=load.hottest_line(lambda line: sum(_excess_sectors(line).values())),
+        location=load.hottest_line(weight),
         moves_roof=scales.get("dram", 1.0) < 1 / WORTHWHILE,
         glaring=sectors >= _GLARING * ideal,
     )
@@ -141,7 +171,7 @@ def bank_conflicts(load: Load) -> Advice | None:
         "bank_conflicts",
         load.gain({"l1": remaining(load.l1_passes, wavefronts - ideal)}),
         evidence=f"Shared memory takes {format_number(wavefronts)} wavefronts where {format_number(ideal)} "
-        f"would do ({format_speedup(wavefronts / ideal)})",
+        f"would do ({format_speedup(wavefronts / ideal)}){load.where(_excess_wavefronts, 'shared')}",
         fix="Spread a warp's accesses over the 32 banks: pad each row (by one element, or by 16 bytes for "
         "vector and matrix loads), or swizzle the column with an XOR of the row.",
         counter="shared.wavefronts",
@@ -152,6 +182,26 @@ def bank_conflicts(load: Load) -> Advice | None:
 
 def _excess_wavefronts(line: Metrics) -> float:
     return total(line, "shared.wavefronts") - total(line, "shared.wavefronts_ideal")
+
+
+def constant_conflicts(load: Load) -> Advice | None:
+    """Threads of a warp read different constant addresses, which are served in turn."""
+    addresses, requests = load.value("constant.addresses"), load.value("constant.requests")
+    if not addresses or not requests or addresses < _GLARING * requests:
+        return None
+
+    def weight(line: Metrics) -> float:
+        return total(line, "constant.addresses") - total(line, "constant.requests")
+
+    return Advice(
+        "constant_conflicts",
+        load.gain({"constant": requests / addresses}),
+        evidence=f"A warp reads {format_number(addresses / requests)} different constant addresses at once, "
+        f"and they are served in turn{load.where(weight, 'global')}",
+        fix="Copy the table to shared memory, or pass it as a buffer: constant memory is for uniform reads.",
+        counter="constant.addresses",
+        location=load.hottest_line(weight),
+    )
 
 
 def spills(load: Load) -> Advice | None:
@@ -193,7 +243,7 @@ def spills(load: Load) -> Advice | None:
 
 def low_reuse(load: Load) -> Advice | None:
     """The same data is fetched again and again, where registers or shared memory could have kept it."""
-    candidates = [advice for advice in (_from_global(load), _from_shared(load)) if advice]
+    candidates = [advice for advice in (_from_global(load), _from_shared(load), _from_copies(load)) if advice]
     return max(candidates, key=lambda advice: advice.gain.speedup if advice.gain else 0, default=None)
 
 
@@ -225,6 +275,21 @@ def _from_global(load: Load) -> Advice | None:
         location=load.hottest_line(lambda line: total(line, "global.load.sectors")),
         moves_roof=scales.get("dram", 1.0) < 1 / WORTHWHILE,
     )
+
+
+def _from_copies(load: Load) -> Advice | None:
+    copied, distinct = load.total("tma.load_bytes"), load.fact("work.footprint_bytes")
+    if not load.is_fed_by_tma or not distinct or copied < _REPEATED * distinct:
+        return None
+    evidence = f"Bulk copies load {format_bytes(copied)} from {format_bytes(distinct)} of data"
+    fix = "Use larger tiles, or share each among the blocks of a cluster by multicast."
+    scales = {"l2": _MULTICAST}
+    if (moved := load.traffic("dram") or 0) > _REPEATED * distinct:
+        evidence += f", and DRAM moves {format_bytes(moved)}"
+        fix = f"Order the tiles in groups, so that blocks which run together share their data in L2. {fix}"
+        scales["dram"] = distinct / moved
+    location = load.hottest_line(lambda line: total(line, "tma.load_bytes"))
+    return Advice("low_reuse", load.gain(scales), evidence, fix, "tma.load_bytes", location, "dram" in scales)
 
 
 def _from_shared(load: Load) -> Advice | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, Load
+from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, Load, total
+from ado.analysis.roofline import place
 from ado.model.metrics import Origin
 from ado.model.profile import Finding
 from ado.system.units import format_bytes, format_time
@@ -12,6 +13,7 @@ _FEWER_BYTES = 0.95
 _MUCH_LAUNCHING = 0.3
 
 _DRAM_BOUND = 0.6
+_SPARED = 0.45  # a kernel that writes as much as it reads leaves half its bytes in L2
 _HITS_PCT = 80.0
 _REACHING_DRAM = 0.25  # of L2's traffic. Stores always count as hits, so the rate alone can mislead
 
@@ -102,7 +104,13 @@ def cache_resident(loads: Sequence[Load]) -> Finding | None:
     load = max(loads, key=lambda load: load.time_us or 0)
     if load.units.get("dram", 0.0) >= _DRAM_BOUND:
         return None
-    footprint = load.profile.metrics.find("work.footprint_bytes")
+    totals, placement = load.profile.metrics, place(load.profile)
+    if placement and placement.binding == "compute":
+        return None  # nobody would chase DRAM
+    moved, needed = total(totals, "dram.bytes"), total(totals, "work.bytes")
+    if load.profile.cache == "cold" and moved > _SPARED * needed > 0:
+        return None  # the cache did not spare DRAM most of the problem's bytes
+    footprint = totals.find("work.footprint_bytes")
     capacity = load.fact("gpu.l2_bytes") or (load.device.cache_bytes if load.device else None)
     if footprint and capacity:
         if footprint.value > capacity:

@@ -204,6 +204,11 @@ def _count_global(m: Machine, ins: Instruction, mask: int) -> None:
         _touch(m, line, bits, ins.access)
         if counted and m.l2_sets:
             visit(m, counts, line, bits, ins.access, ins.access == READ and not ins.skips_l1)
+    if ins.space == CONSTANT and ins.flag and m.counting:
+        counts.constant_requests += 1
+        while mask:
+            mask &= ~lanes_at(m, m.address[lowest_bit(mask)])
+            counts.constant_addresses += 1
     if not counted:
         return
     counts.l1_lines += line_count
@@ -239,7 +244,7 @@ def reach_global(m: Machine, ins: Instruction, mask: int) -> None:
                 fail(m, OUT_OF_BOUNDS, ins, lane, m.address[lane], 0)
                 return
             m.host[lane] = buffer.host + start if has(mask, lane) else m.proxy
-    m.global_lanes = mask
+    m.global_lanes, ins.buffer = mask, m.lowest >> WINDOW_BITS
     if m.watched_lanes:
         commit(i64(m.watched.ctypes.data), i64(m.address.ctypes.data), mask)
     if m.highest >> WINDOW_BITS != PARAMETER_WINDOW:

@@ -199,6 +199,6 @@ def reach_shared(m: Machine, ins: Instruction, mask: int) -> None:
         _reach_lane_by_lane(m, ins, mask)
         if m.stop != RUNNING:
             return
-    m.shared_lanes = mask
+    m.shared_lanes, ins.segment = mask, (m.lowest & ((1 << RANK_SHIFT) - 1)) >> SEGMENT_BITS
     if m.counting and ins.counted_size:
         _count(m, ins, mask)

@@ -89,6 +89,7 @@ INSTRUCTION = _record(
     " follows"  # The bits of the barriers that lead here.
     " resumes"  # A call returns to here.
     " warning"  # For a step that did something doubtful: one more than the pc of the other party.
+    " buffer segment"  # The global window, and the shared variable, that it last touched.
     " site table taint pc results results_used operand_count all_operands",
     # Results, then sources: byte offsets into the warp's registers or, if negative, the constant pool.
     # Where these are too few, `all_operands` points to the whole list.
@@ -105,6 +106,7 @@ COUNTS = _record(
     " shared_atomic_requests shared_atomics shared_atomic_conflicts divergent_branches"
     " l1_hits l1_misses l2_read_bytes l2_write_bytes l2_hits l2_misses dram_read_bytes dram_write_bytes"
     " bulk_load_bytes bulk_store_bytes bulk_shared_bytes bulk_phases remote_bytes"
+    " constant_requests constant_addresses"
 )
 
 # `touched` points to a byte for each 128-byte line: its sectors read, then its sectors written.

@@ -54,7 +54,9 @@ def fma_f32(ins: Instruction, a: int, b: int, c: int) -> int:
 
 @lanewise
 def divide_f32(ins: Instruction, a: int, b: int) -> int:
-    return single_result(ins, single(ins, a) / single(ins, b))
+    """With `flag` it is a × (1 / b), and that reciprocal is 0 where it would be subnormal."""
+    x, y = single(ins, a), single(ins, b)
+    return single_result(ins, x * math.copysign(0.0, y) if ins.flag and abs(y) > 2.0**126 else x / y)
 
 
 @lanewise
@@ -175,11 +177,12 @@ def decode_arithmetic(op: Op) -> None:
 
 @instruction("div", "rcp", "sqrt", types=_FLOATS)
 def decode_divide_or_root(op: Op) -> None:
-    op.take("approx", "full")
+    by_reciprocal = op.take("approx", "full") == "approx" and op.name == "div"
     handlers = (root_f32, root_f64) if op.name == "sqrt" else (divide_f32, divide_f64)
     sources = [op.source(1.0, op.type), *op.sources(op.type)] if op.name == "rcp" else op.sources(op.type)
     cost = Cost("sfu", f"flops_fp{op.type.bits}", 1)
-    op.emit(handlers[op.type.bits == 64], [op.result(op.operands[0])], sources, cost, **_modifiers(op))
+    handler, result = handlers[op.type.bits == 64], op.result(op.operands[0])
+    op.emit(handler, [result], sources, cost, flag=by_reciprocal, **_modifiers(op))
 
 
 @instruction(*_FUNCTION_NAMES, types=["f32"])

@@ -184,7 +184,7 @@ def decode_load(op: Op) -> None:
         space = CONSTANT
     # A constant at a fixed address is an operand on a GPU, not an instruction.
     free = space == FRAME or (space == CONSTANT and isinstance(base, Constant))
-    extra = order | {"skips_l1": bool(order["strong"]) or policy == "cg"}
+    extra = order | {"skips_l1": bool(order["strong"]) or policy == "cg", "flag": not free}
     emit_load(op, results, base, offset, space, kind, None if free else LSU, site=site_of(op), **extra)
 
 

@@ -13,9 +13,13 @@ from ado.emulator.launch.host import Host
 from ado.emulator.memory import SECTOR_BYTES, Memory
 from ado.emulator.options import CheckedLaunch
 from ado.emulator.program.assemble import Program
+from ado.emulator.program.storage import plain_name
 from ado.emulator.results import Counters, Fault, FaultKind, Footprint, Result, SourceLine
 
 _SLICE_STEPS = 2_000_000
+_SECTORS = ("sectors", "sectors_ideal")
+_DENSE = 2.5  # sectors in each line of four
+_MISALIGNED = 1.25  # times the ideal sectors
 # Blocks that wait for one another must be resident together. No GPU holds more than this.
 _MAX_RESIDENT_THREADS = 160 * 2048
 _MAX_RESIDENT_BYTES = 1 << 30
@@ -119,13 +123,14 @@ def _only_waits(device: DeviceState) -> bool:
 def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
     lines: dict[SourceLine, Counter[str]] = defaultdict(Counter)
     opcodes: Counter[str] = Counter()
+    arrays: dict[SourceLine, dict[str, str]] = defaultdict(dict)
     ran = np.flatnonzero(device.code["executed"])
     runs = device.code[["executed", "lanes", "threads"]][ran].tolist()
     for pc, (executed, lanes, threads), counts in zip(ran, runs, device.counts[ran].tolist(), strict=True):
         step = device.program.steps[pc]
         if step.cost is None:
             continue
-        line, cost = lines[step.line], step.cost
+        line, cost = lines[step.counted_at or step.line], step.cost
         opcodes[step.opcode] += executed
         line.update({"warp_instructions": executed, "thread_instructions": threads, "active_lanes": lanes})
         line.update({f"warp_{cost.pipe}": executed, f"thread_{cost.pipe}": threads})
@@ -133,7 +138,9 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
             line[cost.counter] += cost.per_thread * threads + cost.per_warp * executed
         line["tile_bytes"] += cost.tile_bytes * executed
         if any(counts):
-            line.update(dict(zip(state.COUNTS.names or (), counts, strict=True)))
+            named = dict(zip(state.COUNTS.names or (), counts, strict=True))
+            line.update(named, global_split_sectors=_split_sectors(named, step.pieces))
+            arrays[step.counted_at or step.line] |= _arrays(device, pc)
 
     machine = device.machine
     total, (warnings, wraps) = Counters(**sum(lines.values(), Counter[str]())), doubts(device)
@@ -143,6 +150,7 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
         complete=fault is None and int(machine["blocks_run"]) == device.request.block_count,
         total=total,
         lines={line: Counters(**lines[line]) for line in sorted(lines)} if machine["counting"] else {},
+        arrays=dict(arrays),
         opcodes=dict(opcodes),
         footprints=_footprints(device),
         hottest_atomic_requests=int(machine["hottest_requests"]),
@@ -153,6 +161,19 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
         wraps=wraps,
         output=output,
     )
+
+
+def _split_sectors(counts: dict[str, int], pieces: int) -> int:
+    """Where the threads are far apart, a wide access is no cure."""
+    sectors, ideal = (counts[f"global_load_{name}"] + counts[f"global_store_{name}"] for name in _SECTORS)
+    are_adjacent = _DENSE * counts["l1_lines"] <= sectors <= _MISALIGNED * pieces * ideal
+    return sectors - ideal if pieces > 1 and are_adjacent else 0
+
+
+def _arrays(device: DeviceState, pc: int) -> dict[str, str]:
+    window, segment = int(device.code["buffer"][pc]), int(device.code["segment"][pc])
+    found = {plain_name(device.buffers[window].name): "global"} if window in device.buffers else {}
+    return found | ({plain_name(device.segments[segment].name): "shared"} if segment else {})
 
 
 def _footprints(device: DeviceState) -> dict[str, Footprint]:

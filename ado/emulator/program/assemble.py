@@ -16,7 +16,7 @@ from ado.emulator.program.context import Context, Routine
 from ado.emulator.program.dataflow import mark_flag_reads, mark_peeks, watch_indices
 from ado.emulator.program.decoding import Op
 from ado.emulator.program.layout import BasicBlock, lay_out, loops
-from ado.emulator.program.merging import merge_shared_accesses
+from ado.emulator.program.merging import mark_split_accesses, merge_shared_accesses
 from ado.emulator.program.steps import (
     STACK_POINTER,
     THREAD_REGISTERS,
@@ -71,6 +71,7 @@ def assemble(context: Context, watches_indices: bool) -> Program:
         mark_peeks(blocks)
         mark_barriers(blocks, barrier_bits)
         merge_shared_accesses(blocks)
+        mark_split_accesses(blocks)
         _mark_used_results([step for block in blocks for step in block.steps])
         slots, labels = assign_slots(blocks, PINNED, slot_count), {}
         slot_count = max(slot_count, max(slots.values()) + 1)

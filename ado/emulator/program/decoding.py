@@ -215,6 +215,9 @@ class Op:
         )
         step.guard, step.guard_negated = self.guard, self.guard_negated
         step.callers = self.statement.location.callers
+        wrappers = self.routine.body.wrappers
+        if self.line in wrappers and step.callers:
+            step.counted_at = next((line for line in step.callers if line not in wrappers), step.callers[-1])
         self.listing.append(step)
         return step
 

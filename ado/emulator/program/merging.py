@@ -1,6 +1,7 @@
 """Counts adjacent, aligned shared accesses as the one wide access that ptxas makes of them.
 
-Only the counting changes: each still runs, and is checked, by itself.
+Only the counting changes: each still runs, and is checked, by itself. ptxas cannot do that for global
+accesses, whose alignment it does not know; those are marked, so that the user can be told.
 """
 
 import itertools
@@ -10,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from ado.emulator.engine.state import BRANCH, CONTROL, GENERIC, READ, SHARED, WRITE
+from ado.emulator.engine.state import BRANCH, CONTROL, GENERIC, GLOBAL, READ, SHARED, WRITE
 from ado.emulator.program.layout import BasicBlock
 from ado.emulator.program.steps import Constant, Register, Step, Value
 
@@ -48,6 +49,22 @@ def merge_shared_accesses(blocks: list[BasicBlock]) -> None:
                 runs[step.sources[0], step.fields["access"]].append(step)
         for (base, _), run in runs.items():
             _merge(run, _residues(base, known))
+
+
+def mark_split_accesses(blocks: list[BasicBlock]) -> None:
+    for block in blocks:
+        groups: dict[tuple[object, ...], list[Step]] = defaultdict(list)
+        for step in block.steps:
+            fields = step.fields
+            if fields.get("space") in (GLOBAL, GENERIC) and step.opcode.startswith(("ld.", "st.")):
+                groups[step.sources[0], fields["access"], fields["size"], fields["offset"] // _WIDEST].append(
+                    step
+                )
+        for group in groups.values():
+            pieces = len({step.fields["offset"] for step in group})
+            if pieces * group[0].fields["size"] in (4, 8, 16):
+                for step in group:
+                    step.pieces = pieces
 
 
 def _is_candidate(step: Step) -> bool:

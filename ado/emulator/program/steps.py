@@ -111,6 +111,10 @@ class Step:
     table: np.ndarray | None = None
     host_call: HostCall | None = None
     callers: tuple[SourceLine, ...] = ()
+    counted_at: SourceLine | None = None
+    """The line that calls it, where its own is a wrapper of one line."""
+    pieces: int = 1
+    """How many global accesses, this among them, one wide access could stand for."""
 
 
 Listing = list[Step | str]

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 from ado.emulator.errors import PtxError, UnsupportedError
@@ -59,6 +60,7 @@ _BODY_ITEM = re.compile(
 
 _Position = tuple[int, int, int]
 _LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
+_INLINED = re.compile(r"function_name\s+([^,\s]+)")
 _LIBRARY = re.compile(
     r"/(nvidia/\w+|targets/[\w-]+|cuda(-[\d.]+)?|CUDA/v[\d.]+|usr|cupy/_core)/include/|__nv_nvrtc_builtin"
 )
@@ -197,6 +199,7 @@ def parse_body(function: Function, files: dict[int, str]) -> Body:
         elif item["declaration"]:
             for variable in parse_declaration(item["declaration"]):
                 _declare(variable, scope, body)
+    body.wrappers = lines.wrappers
     return body
 
 
@@ -225,6 +228,12 @@ class LineTracker:
         if any("/" in files[number] for number in files.keys() - self._library):
             self._library |= bare
         self._chains: dict[_Position, tuple[_Position, ...]] = {}
+        self._inlined: dict[str, set[SourceLine]] = defaultdict(set)
+
+    @property
+    def wrappers(self) -> set[SourceLine]:
+        """The lines that are all the code of an inlined function."""
+        return {line for lines in self._inlined.values() if len(lines) == 1 for line in lines}
 
     def read(self, directive: str) -> None:
         if (match := _LOC.match(directive)) is None:
@@ -235,6 +244,8 @@ class LineTracker:
             caller = (int(match[4]), int(match[5]), int(match[6]))
             chain += self._chains.get(caller, (caller,))
         self._chains[position] = chain
+        if (function := _INLINED.search(directive)) and position[1] and position[0] in self._files:
+            self._inlined[function[1]].add(SourceLine(self._files[position[0]], position[1]))
 
         known = [(file, line) for file, line, _ in chain if line and file in self._files]
         own = [(file, line) for file, line in known if file not in self._library]

@@ -164,6 +164,7 @@ class Body:
     statements: list[Statement | str]
     """Instructions and labels."""
     variables: list[Variable]
+    wrappers: set[SourceLine] = field(default_factory=set)
 
 
 @dataclass(eq=False)

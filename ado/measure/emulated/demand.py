@@ -36,6 +36,7 @@ _SPILL_BYTES = 4
 class Tally:
     total: Counters
     lines: dict[SourceLine, Counters]
+    arrays: dict[SourceLine, dict[str, str]]
     opcodes: dict[str, float]
     footprints: dict[str, Footprint]
     hottest_atomics: float
@@ -57,6 +58,7 @@ class Tally:
         return cls(
             total=sum((run.total for run in runs), Counters()).scaled(scale),
             lines={line: counters.scaled(scale) for line, counters in lines.items()},
+            arrays={line: names for run in runs for line, names in run.arrays.items()},
             opcodes={opcode: count * scale for opcode, count in opcodes.items()},
             footprints=runs[0].footprints,
             hottest_atomics=runs[0].hottest_atomics,
@@ -88,6 +90,7 @@ def demand_of(step: Prepared, tally: Tally, spills: Counters) -> Demand:
         l1_miss_rate=min(1.0, total.l1_misses / max(1, total.global_load_sectors_ideal)),
         l2_miss_rate=min(1.0, total.dram_read_bytes / max(1, total.l2_read_bytes)),
         barriers=total.barriers,
+        constant_addresses=total.constant_addresses,
         copy_stages=total.bulk_phases,
         pipeline_depth=tally.pipeline_depth,
     )

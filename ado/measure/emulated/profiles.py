@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ado.analysis.load import GROUPS, share_of, total
 from ado.analysis.time_model import model_time
-from ado.emulator import Counters
+from ado.emulator import Counters, SourceLine
 from ado.hardware.architectures import SECTOR_BYTES
 from ado.hardware.device import Device
 from ado.measure.emulated.demand import Tally, demand_of, spill_counters, tensor_flops
@@ -25,11 +25,11 @@ def build_profile(job: Job, device: Device, steps: Sequence[Prepared], tallies: 
     metrics = _metrics(sum((tally.total for tally in tallies), Counters()), sum(spills, Counters()))
     metrics.put("time_us", sum(times), "modelled")
     for reading in launches[times.index(max(times))].metrics.readings():
-        if reading.name.startswith(("launch.", "occupancy.", "atomics.global.hottest")):
+        if reading.name.startswith(("launch.", "occupancy.", "atomics.global.hottest", "tma.stages")):
             metrics.put(*reading)
         elif reading.name.startswith("model.unit."):
             busy = sum(
-                launch.metrics.values[reading.name] * time
+                (launch.metrics.get(reading.name) or 0) * time
                 for launch, time in zip(launches, times, strict=True)
             )
             metrics.put(reading.name, busy / sum(times), "modelled")
@@ -56,6 +56,7 @@ def _launch(job: Job, device: Device, step: Prepared, tally: Tally, spills: Coun
     touched = sum(footprint.touched_bytes for footprint in tally.footprints.values())
     launch.metrics.put("work.footprint_bytes", touched, "counted")
     launch.metrics.put("atomics.global.hottest", round(tally.hottest_atomics) or None, "counted")
+    launch.metrics.put("tma.stages", tally.pipeline_depth or None, "counted")
     footprints = {name: footprint for name, footprint in tally.footprints.items() if name in job.buffers}
     launch.reads = [name for name, footprint in footprints.items() if footprint.read_bytes]
     launch.writes = [name for name, footprint in footprints.items() if footprint.written_bytes]
@@ -64,7 +65,8 @@ def _launch(job: Job, device: Device, step: Prepared, tally: Tally, spills: Coun
         for name, count in _counts(counters).items():
             metrics.put(metric(name), count or None, "counted")  # a line lists only what it does
         if counters.warp_instructions:
-            launch.lines.append(LineProfile(file=file, line=line, metrics=metrics))
+            arrays = tally.arrays.get(SourceLine(file, line), {})
+            launch.lines.append(LineProfile(file=file, line=line, metrics=metrics, arrays=arrays))
     return launch
 
 
@@ -80,6 +82,10 @@ def _counts(counters: Counters) -> dict[str, float | None]:
         **{f"flops.{roof}": count for roof, count in tensor.items()},
         "compute.flops": plain_flops + sum(tensor.values()),
         "shared.requests": counters.shared_load_requests + counters.shared_store_requests,
+        "global.split_sectors": counters.global_split_sectors or None,
+        "constant.requests": counters.constant_requests or None,
+        "constant.addresses": counters.constant_addresses or None,
+        "compute.wgmma_flops": (sum(tensor.values()) if counters.tile_bytes else 0) if tensor else None,
         "tma.load_bytes": counters.bulk_load_bytes or None,
         "tma.store_bytes": counters.bulk_store_bytes or None,
         "shared.wgmma_bytes": counters.tile_bytes or None,
