@@ -186,6 +186,9 @@ def _other_differences(before: RunRecord, after: RunRecord) -> list[str]:
             casts.setdefault(f"{dtype} → {after.dtypes[name]}", []).append(name)
     changed = [f"{' and '.join(names)} {cast}" for cast, names in casts.items()]
     old, new = before.profile.precision, after.profile.precision
+    for counted, other in ((before.profile, after.profile), (after.profile, before.profile)):
+        if other.metrics.find("compute.flops") is None and counted.details.get("precision_counted"):
+            old = new  # with no counters, the other may well use tensor cores too
     if old and new and old != new:
         changed.insert(0, f"{old} → {new}")
     warnings = [f"The precision changed: {', '.join(changed)}."] if changed else []

@@ -342,7 +342,7 @@ def _declare(profile: Profile, job: Job, cache: CacheMode, device: Device) -> No
     profile.roofs = profile.roofs or device.roofs
     profile.precision, profile.cache = job.precision, cache
     if not job.declares_precision and (counted := tensor_precision(profile)):
-        profile.precision, profile.details["precision_without_counters"] = counted, job.precision
+        profile.precision, profile.details["precision_counted"] = counted, True
     declared = {"work.flops": job.flops, "work.bytes": job.bytes, "work.footprint_bytes": job.footprint}
     for name, value in (declared | {"launch.count": len(job.launches) or None}).items():
         if profile.metrics.find(metric(name)) is None:

@@ -130,6 +130,14 @@ def test_a_change_of_precision_is_flagged():
     assert compare(before, after).warnings == ["The precision changed: a float32 → float16."]
 
 
+@pytest.mark.parametrize(("metrics", "warns"), [({}, False), ({"compute.flops": (1, "measured")}, True)])
+def test_a_roof_from_counters_is_no_change_from_a_run_that_has_none(metrics, warns):
+    before, after = record(processes(1, 1), metrics=metrics), record(processes(1, 1))
+    before.profile.precision, after.profile.precision = "fp32", "tensor_bf16"
+    after.profile.details["precision_counted"] = True
+    assert bool(compare(before, after).warnings) == warns
+
+
 def test_a_counter_can_move_while_time_stays():
     before, after = (
         record(metrics={"profile.time_us": (time, "measured"), "global.load.sectors": (sectors, "measured")})

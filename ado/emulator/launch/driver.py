@@ -140,7 +140,7 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
         if any(counts):
             named = dict(zip(state.COUNTS.names or (), counts, strict=True))
             line.update(named, global_split_sectors=_split_sectors(named, step.pieces))
-            arrays[step.counted_at or step.line] |= _arrays(device, pc)
+            arrays[step.counted_at or step.line] |= _arrays(device, int(pc))
 
     machine = device.machine
     total, (warnings, wraps) = Counters(**sum(lines.values(), Counter[str]())), doubts(device)
