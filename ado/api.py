@@ -11,8 +11,8 @@ from ado.importing.files import read_records
 from ado.loop import audit as audits
 from ado.loop import compare as comparisons
 from ado.loop import history as histories
-from ado.model.record import RunRecord, comparison_json
-from ado.report.tables import RUN_COLUMNS, run_rows
+from ado.model.record import comparison_json
+from ado.report.notebook import results
 from ado.sweep import run as runs
 
 ConfigDirs = str | Path | Sequence[str | Path]
@@ -26,15 +26,13 @@ def run(*overrides: str, config_dir: ConfigDirs = (), **settings: Any) -> pd.Dat
     request = Request([*overrides, *as_overrides(settings)], _folders(config_dir), multirun=None)
     if request.options.audits:
         return audit(*overrides, config_dir=config_dir, **settings)
-    return _frame(runs.run(request).runs)
+    return results(runs.run(request).runs)
 
 
 def audit(*overrides: str, config_dir: ConfigDirs = (), **settings: Any) -> pd.DataFrame:
     """Run a new audit. Returns its iterations, then its yardsticks and skipped variants."""
     records = audits.audit(Request([*overrides, *as_overrides(settings)], _folders(config_dir)))
-    frame = _frame([run for record in records for run in record.runs])
-    frame.attrs["stop_reason"] = records[-1].stop_reason
-    return frame
+    return results([run for record in records for run in record.runs], records)
 
 
 def compare(
@@ -50,18 +48,8 @@ def history(audit: str | None = None) -> pd.DataFrame:
     if audit is None:
         return pd.DataFrame(histories.list_audits())
     record = histories.read_audit(audit)
-    frame = _frame(record.iterations)
-    frame.attrs["stop_reason"] = record.stop_reason
-    return frame
+    return results(record.iterations, [record])
 
 
 def _folders(config_dir: ConfigDirs) -> Sequence[str | Path]:
     return [config_dir] if isinstance(config_dir, str | Path) else config_dir
-
-
-def _frame(records: Sequence[RunRecord]) -> pd.DataFrame:
-    """A row for each run. `frame.attrs["origins"]` gives each run's origins, by metric."""
-    frame = pd.DataFrame(run_rows(records)) if records else pd.DataFrame(columns=list(RUN_COLUMNS))
-    frame["iteration"] = frame["iteration"].astype("Int64")
-    frame.attrs["origins"] = {run.run_id: run.profile.metrics.origins for run in records}
-    return frame

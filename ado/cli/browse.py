@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from ado.cli.output import audit_json, emit_json
+from ado.cli.output import audit_json, emit_json, runs_json
 
 
 def configure_history(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def execute_history(args: argparse.Namespace) -> int:
     if args.audit is not None:
         audit = read_audit(args.audit)
         if args.json:
-            runs, others = ([run.to_json() for run in group] for group in (audit.iterations, audit.others))
+            runs, others = map(runs_json, (audit.iterations, audit.others))
             emit_json({**audit_json(audit), "runs": runs, "others": others})
         else:
             terminal.show_audit(audit)

@@ -8,9 +8,11 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import takewhile
 from typing import Any, NoReturn
 
+from ado.cli.output import emit_json, reserve_stdout
 from ado.system.errors import AdoError, InputError, unknown
 from ado.system.text import log_to_stderr, one_line
 
@@ -55,20 +57,24 @@ def console_main() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    with log_to_stderr(), _terminate_as_interrupt():
+    wants_json = "--json" in takewhile("--".__ne__, arguments)
+
+    def fail(text: str, status: int, prefix: str = "error: ") -> int:
+        print(f"ado: {prefix}{one_line(text)}", file=sys.stderr)
+        if wants_json:
+            with suppress(OSError):
+                emit_json({"error": one_line(text), "exit_status": status})
+        return status
+
+    with log_to_stderr(), _terminate_as_interrupt(), reserve_stdout():
         try:
             status = dispatch(arguments)
             sys.stdout.flush()
             return status
         except AdoError as error:
-            print(f"ado: error: {one_line(str(error))}", file=sys.stderr)
-            return 2
+            return fail(str(error), 2)
         except KeyboardInterrupt:
-            print(
-                "ado: interrupted; finished runs are kept, and resume=true goes on from there",
-                file=sys.stderr,
-            )
-            return 130
+            return fail("interrupted; finished runs are kept, and resume=true goes on from there", 130, "")
         except OSError as error:
             if error.filename is None and sys.stdout is sys.__stdout__:
                 # Python would complain again as it flushes at exit.
@@ -76,8 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if isinstance(error, BrokenPipeError):
                 return 141
             what = error.filename or "the output could not be written"
-            print(f"ado: error: {one_line(f'{what}: {error.strerror or error}')}", file=sys.stderr)
-            return 2
+            return fail(f"{what}: {error.strerror or error}", 2)
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -110,9 +115,7 @@ def dispatch(arguments: list[str]) -> int:
     if extra:
         parser.error(f"unexpected '{_unhidden(extra[0])}'")
     args = argparse.Namespace(command=command, **{key: _unhidden(value) for key, value in vars(args).items()})
-    from ado.cli.output import reserve_stdout
-
-    with reserve_stdout(), redirect_stdout(sys.stderr if args.json else sys.stdout):
+    with redirect_stdout(sys.stderr if args.json else sys.stdout):
         return int(getattr(module, f"execute{suffix}")(args))
 
 
@@ -144,6 +147,8 @@ def _top_level(arguments: list[str]) -> int:
         print(f"ado {version('ado-kernels')}")
         return 0
     asked = "-h" in arguments or "--help" in arguments
+    if "--json" in arguments and not asked:
+        raise InputError(f"name a command: {', '.join(COMMANDS)}")
     lines = [
         "usage: ado COMMAND [flags] [key=value ...]\n",
         "Measure a kernel, name its biggest limiter, change it, and measure again.\n",

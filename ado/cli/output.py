@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 if TYPE_CHECKING:
     from ado.model.record import AuditRecord, RunRecord
 
-_reserved: list[TextIO] = []
+_reserved: list[TextIO | None] = []  # None once it has its document
 
 
 @contextmanager
@@ -27,7 +27,10 @@ def reserve_stdout() -> Iterator[None]:
 
 
 def emit_json(document: Any) -> None:
-    print(json.dumps(document, indent=1), file=_reserved[0] if _reserved else sys.stdout, flush=True)
+    """Only a command's first document is printed, so an error after its result leaves that whole."""
+    stream, _reserved[-1] = _reserved[-1], None
+    if stream:
+        print(json.dumps(document, indent=1), file=stream, flush=True)
 
 
 def emit_runs(records: Sequence["RunRecord"], args: argparse.Namespace) -> int:
@@ -41,12 +44,19 @@ def emit_runs(records: Sequence["RunRecord"], args: argparse.Namespace) -> int:
 def conclude(records: Sequence["RunRecord"], args: argparse.Namespace, **more: Any) -> int:
     """Print the JSON or the way into the UI, and return the exit status."""
     if args.json:
-        emit_json({"runs": [record.to_json() for record in records], **more})
+        emit_json({"runs": runs_json(records), **more})
     elif hint := ui_hint(records):
         from ado.report.terminal import say
 
         say(hint, "bold")
     return exit_status(records)
+
+
+def runs_json(records: Sequence["RunRecord"]) -> list[dict[str, Any]]:
+    from ado.loop.history import artifact_paths
+
+    pairs = zip(records, artifact_paths(records), strict=True)
+    return [record.to_json() | {"artifacts": paths} for record, paths in pairs]
 
 
 def ui_hint(records: Sequence["RunRecord"]) -> str:

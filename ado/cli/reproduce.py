@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ado.cli.output import emit_json
+from ado.cli.output import emit_json, runs_json
 
 if TYPE_CHECKING:
     from ado.loop.reproduce import Reproduction
@@ -53,7 +53,7 @@ def execute(args: argparse.Namespace) -> int:
         say(f"Environment: {'; '.join(dict.fromkeys(changes)) or 'the same host, device and versions'}")
     say(*_CONCLUSIONS[outcome])
     if args.json:
-        runs = [result.run.to_json() for result in results if result.run]
+        runs = runs_json([result.run for result in results if result.run])
         emit_json({"runs": runs, "outcome": outcome, "reproductions": [r.to_json() for r in results]})
     return int(outcome in ("differs", "damaged"))
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from ado.cli.output import audit_json, conclude, emit_runs, exit_status, ui_hint
+from ado.cli.output import audit_json, conclude, emit_json, emit_runs, exit_status, ui_hint
 
 if TYPE_CHECKING:
     from ado.config.request import Request
@@ -41,6 +41,10 @@ def execute_run(args: argparse.Namespace) -> int:
     request = Request(args.overrides + ["force=true"] * args.force, args.config_dir, args.multirun)
     if args.cfg:
         print(request.as_yaml(), end="")
+        if args.json:
+            import yaml
+
+            emit_json(yaml.safe_load(request.as_yaml()))
         return 0
     if request.options.command:
         from ado.cli.main import dispatch

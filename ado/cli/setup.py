@@ -33,10 +33,14 @@ def execute_new(args: argparse.Namespace) -> int:
     where = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
     commands = [f"{program()} run --config-dir {where} kernel={name}" for name in created.kernels]
     if args.json:
-        emit_json({"files": list(map(str, created.files)), "kernels": created.kernels, "commands": commands})
+        files = {key: list(map(str, getattr(created, key))) for key in ("files", "unfinished")}
+        emit_json({**files, "kernels": created.kernels, "commands": commands})
         return 0
     for path in created.files:
-        say(f"Wrote {path}")
+        say(
+            f"Wrote {path}"
+            + "; fill in each ???, which the source does not tell" * (path in created.unfinished)
+        )
     say("Check the draft's guesses, then run it:" if args.source else "Run it:")
     for command in commands:
         say(f"  {command}", "bold")

@@ -18,7 +18,7 @@ from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from ado.config.source import AnchoredSource, misplaced, require_shallow, search_dirs
 from ado.system.errors import InputError, unknown
@@ -108,6 +108,8 @@ class Composer:
             choices = self.loader.get_group_options(group)
             hint = misplaced(group, name, self._folders)
             raise InputError(hint or unknown(group or "config", name, choices)) from None
+        except MissingMandatoryValue as error:
+            raise InputError(f"{error.full_key} is still ???; fill it in, in its config file") from None
         except (HydraException, OmegaConfBaseException) as error:
             if misspelt := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
                 raise InputError(self._unknown_key(misspelt[1], overrides)) from None

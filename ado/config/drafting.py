@@ -2,15 +2,19 @@
 
 import json
 import keyword
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ado.model.dtypes import is_float
+from ado.config.host_code import HostLaunch, read_launch
+from ado.model.dtypes import is_float, numpy_dtype
 from ado.system.errors import InputError
-from ado.toolchain.entries import TENSOR_MAP, Declaration, Usage, Variable, constants
+from ado.toolchain.entries import TENSOR_MAP, UNBOUNDED, Declaration, Usage, Variable, constants
 
 GUESS = " # a guess"
+UNKNOWN = '"???"'  # Hydra's mark for a value that must be given
 
+_FROM_HOST = " # as the source launches it"
 _YAML_WORDS = ("yes", "no", "on", "off", "null")
 _SIZE_NAME = re.compile(r"^[mnk]$|width|height|depth|rows|cols|size|len|count|num|dim|batch", re.IGNORECASE)
 # Every size gets the same value, so that mistaking one for another reads nothing out of bounds.
@@ -18,7 +22,7 @@ _EXTENT_BY_RANK = {1: 1 << 20, 2: 512, 3: 128}
 _LEAST_EXTENT = 32
 _MOST_AXES = 4
 _HEAD = """\
-# Drafted from the kernels' signatures. Check the shapes, the grids and each line that says it is a guess.
+# Drafted from the kernels' source. Check the shapes, the grids and each line that says it is a guess.
 # Kernels with the same parameters became variants: remove any that computes something else.
 """
 _TO_ADD = """\
@@ -35,9 +39,9 @@ def config_name(name: str) -> str:
 
 
 class Arguments:
-    def __init__(self, kernel: Declaration) -> None:
-        """Raises `InputError` for a kernel that no config can describe."""
-        self.kernel = kernel
+    def __init__(self, kernels: Sequence[Declaration], text: str = "", macros: Collection[str] = ()) -> None:
+        """Named as the first kernel names them. Raises `InputError` if no config can describe that."""
+        self.kernel = kernel = kernels[0]
         for variable in kernel.parameters:
             _require_supported(variable)
         integers = [variable.name for variable in kernel.parameters if _is_integer(variable)]
@@ -56,14 +60,42 @@ class Arguments:
         copies = re.findall(r"bulk\.tensor\.([1-5])d|bulk_tensor_([1-5])d", kernel.body)
         self.map_rank = int("".join(copies[0])) if copies else 2
         self.rank = max(axes, unknown, *map(len, extents), self.map_rank if self.maps else 1)
+        self.launches = [read_launch(text, own, self.sizes_of(own), macros) for own in kernels]
+        self.values: dict[str, str] = {}
+        self.allocated: set[str] = set()  # buffers whose shape is that of the host's allocation
+        for own, launch in zip(kernels, self.launches, strict=True):
+            self._learn(own, launch)
         self.lines = [line for variable in kernel.parameters for line in self._describe(variable)]
         if not any("output: true" in line or "inout: true" in line for line in self.lines):
             raise InputError("it writes through none of its pointers, so nothing could be checked")
 
+    def sizes_of(self, kernel: Declaration) -> dict[str, str]:
+        """Variants may name their parameters differently, and the config goes by the first one's names."""
+        pairs = zip(kernel.parameters, self.kernel.parameters, strict=True)
+        return {own.name: config_name(first.name) for own, first in pairs if first.name in self.sizes}
+
     @property
     def size_line(self) -> str:
         extent = _EXTENT_BY_RANK.get(self.rank, _LEAST_EXTENT)
-        return "size: {" + ", ".join(f"{config_name(name)}: {extent}" for name in self.sizes) + "}"
+        listed = ", ".join(f"{config_name(name)}: {self.values.get(name, extent)}" for name in self.sizes)
+        return f"size: {{{listed}}}" + (_FROM_HOST if self.values.keys() >= {*self.sizes} else GUESS)
+
+    def _learn(self, kernel: Declaration, launch: HostLaunch) -> None:
+        """What any variant's indexing or launch shows holds for all of them."""
+        names = {
+            own.name: first.name for own, first in zip(kernel.parameters, self.kernel.parameters, strict=True)
+        }
+        usage = Usage(kernel.body, self.sizes_of(kernel))
+        for own, first in zip(kernel.parameters, self.kernel.parameters, strict=True):
+            value = launch.values.get(own.name, "")
+            is_size = value.isidentifier() or (value.isdigit() and int(value) > 0)
+            if value and not own.pointers and (is_size or first.name not in self.sizes):
+                self.values.setdefault(first.name, value)
+            if own.pointers and not _is_known(self.shapes[first.name]):
+                indexed = [names.get(extent, extent) for extent in usage.shape(own.name) or ()]
+                found = indexed if _is_known(indexed) else _allocated(own, launch.factors.get(own.name))
+                self.shapes[first.name] = found or self.shapes[first.name]
+                self.allocated |= {first.name} if found and found is not indexed else set()
 
     def _describe(self, variable: Variable) -> Iterator[str]:
         name = config_name(variable.name)
@@ -86,6 +118,8 @@ class Arguments:
                 yield f"    {config_name(member.name)}: {{{entry}}}{'' if member.pointers else GUESS}"
         elif variable.name in self.sizes:
             yield f"{name}: {{dtype: {variable.dtype}, value: {name}}}"
+        elif variable.name in self.values:
+            yield f"{name}: {{dtype: {variable.dtype}, value: {self.values[variable.name]}}}"
         else:
             value = "1.5" if is_float(variable.dtype or "") else "1"
             yield f"{name}: {{dtype: {variable.dtype}, value: {value}}}{GUESS}"
@@ -102,17 +136,39 @@ class Arguments:
 
     def _buffer(self, name: str, variable: Variable, role: str, shape: list[str] | None) -> str:
         dtype, lanes = _elements(variable)
-        # With sizes to spare, one for each axis; else the last one again.
-        fallback = [self.sizes[min(axis, len(self.sizes) - 1)] for axis in range(self.rank)]
-        extents = [config_name(extent) for extent in shape or fallback] + [str(lanes)] * (lanes > 1)
-        keys = [f"dtype: {dtype or 'float32'}", f"shape: [{', '.join(extents)}]"]
+        is_known = _is_known(shape)
+        # Where just one size is left for an axis, it is a fair guess. With more, any choice is made up.
+        left = [size for size in self.sizes if size not in (shape or ())] or self.sizes
+        extents = [extent if extent != UNBOUNDED else left[0] for extent in shape or [UNBOUNDED] * self.rank]
+        written = [_quoted(config_name(extent)) for extent in extents] + [str(lanes)] * (lanes > 1)
+        can_say = is_known or len(left) == 1
+        keys = [
+            f"dtype: {dtype or 'float32'}",
+            f"shape: [{', '.join(written)}]" if can_say else f"shape: {UNKNOWN}",
+        ]
         if role != "input":
             keys.append(f"{role}: true")
-        if role == "output" and not shape:
-            keys.append("init: zeros")  # a guessed shape may hold more than the kernel writes
-        remark = "" if shape else "; the shape is a guess"
+        if role == "output" and (not is_known or variable.name in self.allocated):
+            keys.append("init: zeros")  # such a shape may hold more than the kernel writes
+        rows = f", in rows of {shape[-1]}" if shape else ""
+        remark = "" if is_known else "; the shape is a guess" if can_say else f"; fill in its shape{rows}"
         remark += "" if dtype else f"; the dtype of a {variable.spelled} is a guess"
         return f"{name}: {{{', '.join(keys)}}}" + remark.replace(";", " #", 1)
+
+
+def _is_known(shape: list[str] | None) -> bool:
+    return bool(shape and UNBOUNDED not in shape)
+
+
+def _allocated(pointer: Variable, factors: list[str] | None) -> list[str] | None:
+    """The shape of an allocation of these bytes."""
+    dtype, lanes = _elements(pointer)
+    if not (dtype and factors):
+        return None
+    constant = math.prod(int(factor) for factor in factors if factor.isdigit())
+    count, rest = divmod(constant, numpy_dtype(dtype).itemsize * lanes)
+    extents = [factor for factor in factors if not factor.isdigit()]
+    return None if rest or not count else extents + [str(count)] * (count > 1 or not extents)
 
 
 def _is_integer(variable: Variable) -> bool:
@@ -162,41 +218,46 @@ def guess_value(name: str, kernels: Sequence[Declaration]) -> int:
     return 256 if is_flat and _BLOCK_WORD.search(name) else 16
 
 
-def entry_of(kernel: Declaration) -> tuple[str, dict[str, int]]:
+def entry_of(kernel: Declaration, given: Mapping[str, str]) -> tuple[str, dict[str, int]]:
     """With a param for each number of a template. A macro of the number's own name would break its header."""
     params, written = {}, []
     for name, kind in kernel.template.items():
+        value = given.get(name, "")
         if kind == "int":
             written.append(f"{name}_VALUE")
-            params[written[-1]] = guess_value(name, [kernel])
+            params[written[-1]] = int(value) if value.isdigit() else guess_value(name, [kernel])
         else:
-            written.append("float" if kind == "type" else "true")
+            written.append("float" if kind == "type" else "false" if value in ("False", "0") else "true")
     return kernel.scope + kernel.name + (f"<{', '.join(written)}>" if written else ""), params
 
 
 def draft_config(kernels: Sequence[Declaration], source: str, text: str, macros: Mapping[str, int]) -> str:
     """`source` is the path as the config gives it, and `macros` are those that its `text` leaves open."""
-    arguments = Arguments(kernels[0])
-    lines = [arguments.size_line + GUESS]
+    arguments = Arguments(kernels, text, macros)
+    lines = [arguments.size_line]
     if macros:
         lines.append(f"params: {_flow(macros)} # macros of the source; check their values")
     lines += ["args:", *(f"  {line}" for line in arguments.lines), _TO_ADD, "variants:"]
-    for kernel in kernels:
-        lines += (f"  {line}" for line in _variant(kernel, arguments, source, text, macros))
+    for kernel, host in zip(kernels, arguments.launches, strict=True):
+        lines += (f"  {line}" for line in _variant(kernel, host, arguments, source, text, macros))
     return _HEAD + "\n".join(lines) + "\n"
 
 
 def _variant(
-    kernel: Declaration, arguments: Arguments, source: str, text: str, macros: Mapping[str, int]
+    kernel: Declaration,
+    host: HostLaunch,
+    arguments: Arguments,
+    source: str,
+    text: str,
+    macros: Mapping[str, int],
 ) -> Iterator[str]:
-    # Variants may name their parameters differently, and the config goes by the first one's names.
-    pairs = zip(kernel.parameters, arguments.kernel.parameters, strict=True)
-    sizes = {own.name: config_name(first.name) for own, first in pairs if first.name in arguments.sizes}
-    entry, params = entry_of(kernel)
+    sizes = arguments.sizes_of(kernel)
+    entry, params = entry_of(kernel, host.template)
     known = {name: str(value) for name, value in constants(text).items()} | {name: name for name in macros}
     known |= {name.removesuffix("_VALUE"): name for name in params}
     free = next(name for name in ("BLOCK", "THREADS", "THREADS_") if not re.search(rf"\b{name}\b", text))
-    grid, block = _launch(Usage(kernel.body, sizes), sizes, arguments, known, free)
+    grid, block = _launch(Usage(kernel.body, sizes), sizes, arguments, known, free, host.block)
+    grid = _trimmed(host.grid or grid)
     if free in block:
         params[free] = {1: 256, 2: 16, 3: 8}[len(block)]
     yield f"{config_name(kernel.name)}:"
@@ -207,17 +268,24 @@ def _variant(
     yield "  cuda:"
     yield f"    - source: {_quoted(source)}"
     yield f"      entry: {_quoted(entry)}"
-    yield f"      grid: [{', '.join(map(_quoted, grid))}]"
-    yield f"      block: [{', '.join(block)}]"
-    if re.search(r"\bextern\s+__shared__", kernel.body):
+    yield f"      grid: [{', '.join(map(_quoted, grid))}]{_FROM_HOST if host.grid else GUESS}"
+    yield f"      block: [{', '.join(map(_quoted, block))}]{_FROM_HOST if host.block else GUESS}"
+    if host.shared_bytes not in (None, "0"):
+        yield f"      shared_bytes: {host.shared_bytes}"
+    elif re.search(r"\bextern\s+__shared__", kernel.body):
         yield f"      shared_bytes: {' * '.join(['8', *block])}{GUESS}"
     yield f"      args: [{', '.join(config_name(variable.name) for variable in arguments.kernel.parameters)}]"
 
 
 def _launch(
-    usage: Usage, sizes: Mapping[str, str], arguments: Arguments, known: Mapping[str, str], free: str
+    usage: Usage,
+    sizes: Mapping[str, str],
+    arguments: Arguments,
+    known: Mapping[str, str],
+    free: str,
+    given: list[str] | None,
 ) -> tuple[list[str], list[str]]:
-    """`known` gives the source's numbers as expressions, and `free` names a param for the block's side."""
+    """`known` gives the source's numbers as expressions, and `free` is a param for a side not `given`."""
     grid, block = [], []
     for index, letter in enumerate("xyz"):
         extent, step = usage.axis(letter)
@@ -226,7 +294,8 @@ def _launch(
         fixed, stride = (
             word if word.isdigit() else known.get(word) for word in (step or "", usage.stride(letter) or "")
         )
-        block.append((stride or fixed or free) if usage.uses(f"threadIdx.{letter}") else "1")
+        side = (stride or fixed or free) if usage.uses(f"threadIdx.{letter}") else "1"
+        block.append([*given, "1", "1"][index] if given else side)
         if not usage.uses(f"blockIdx.{letter}"):
             grid.append("1")
         else:

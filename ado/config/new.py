@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from ado.config.drafting import Arguments, draft_config, entry_of, guess_value
+from ado.config.drafting import UNKNOWN, Arguments, draft_config, entry_of, guess_value
+from ado.config.host_code import read_launch
 from ado.system import workers
 from ado.system.errors import AdoError, InputError
 from ado.toolchain.entries import Declaration, read_declarations
@@ -75,6 +76,7 @@ class Created:
     folder: Path
     files: list[Path]
     kernels: list[str]
+    unfinished: list[Path]  # configs with a value that only their author knows
 
 
 def new(name: str, folder: Path | None = None, source: Path | None = None) -> Created:
@@ -87,7 +89,8 @@ def new(name: str, folder: Path | None = None, source: Path | None = None) -> Cr
     texts = starter if source is None else _drafts(name, folder, source.expanduser())
     files = {folder / path: text for path, text in texts.items()}
     _write_all(files)
-    return Created(folder, list(files), [path.stem for path in files if path.suffix == ".yaml"])
+    kernels = [path.stem for path in files if path.suffix == ".yaml"]
+    return Created(folder, list(files), kernels, [path for path, text in files.items() if UNKNOWN in text])
 
 
 def _drafts(name: str, folder: Path, source: Path) -> dict[str, str]:
@@ -113,7 +116,7 @@ def _by_signature(kernels: Sequence[Declaration], source: Path) -> list[list[Dec
     refusals = []
     for kernel in kernels:
         try:
-            Arguments(kernel)
+            Arguments([kernel])
         except InputError as error:
             refusals.append(f"cannot draft {kernel.name}: {error}")
             continue
@@ -131,8 +134,11 @@ def _by_signature(kernels: Sequence[Declaration], source: Path) -> list[list[Dec
 def _open_macros(source: Path, text: str, kernels: Sequence[Declaration]) -> dict[str, int]:
     """Those under `#ifndef`, with their own values, and those that the compiler finds undefined."""
     macros = {name: int(value) for name, value in _DEFAULTED.findall(without_comments(text))}
+    entries = dict(entry_of(kernel, read_launch(text, kernel, {}, ()).template) for kernel in kernels)
     try:
-        macros, problem = workers.call(_complete_macros, absolute(source), kernels, macros, timeout_s=120)
+        macros, problem = workers.call(
+            _complete_macros, absolute(source), kernels, entries, macros, timeout_s=120
+        )
     except AdoError as error:
         problem = str(error)
     if problem:
@@ -141,13 +147,15 @@ def _open_macros(source: Path, text: str, kernels: Sequence[Declaration]) -> dic
 
 
 def _complete_macros(
-    source: Path, kernels: Sequence[Declaration], macros: dict[str, int]
+    source: Path,
+    kernels: Sequence[Declaration],
+    entries: Mapping[str, dict[str, int]],
+    macros: dict[str, int],
 ) -> tuple[dict[str, int], str | None]:
     from ado.toolchain.build import build
     from ado.toolchain.errors import CompileError
     from ado.toolchain.program import BuildRequest
 
-    entries = dict(map(entry_of, kernels))
     numbers = {name: value for params in entries.values() for name, value in params.items()}
     while True:
         try:

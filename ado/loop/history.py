@@ -2,15 +2,17 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ado.model.record import AuditRecord, RunRecord
 from ado.results.archive import write_archive
 from ado.results.folder import RECORD
-from ado.system.errors import DamagedRun, InputError, StoreError
+from ado.system.errors import AdoError, DamagedRun, InputError, StoreError
 from ado.system.files import output_file
 from ado.tracking.client import DELETED
 from ado.tracking.location import locate
@@ -54,6 +56,17 @@ def list_audits() -> list[dict[str, Any]]:
 
 def read_audit(name: str) -> AuditRecord:
     return existing_store().audit(name)
+
+
+def artifact_paths(runs: Sequence[RunRecord]) -> list[dict[str, str]]:
+    """For each run, by name: a file's path, or on a server its page. A run that waits has none."""
+    paths: list[dict[str, str]] = [{} for _ in runs]
+    with suppress(AdoError):
+        store = cache(existing_store)
+        for run, own in zip(runs, paths, strict=True):
+            if run.run_id and run.artifacts:
+                own |= store().addresses(run.run_id, run.artifacts)
+    return paths
 
 
 def whole(audit: AuditRecord) -> AuditRecord:

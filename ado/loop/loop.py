@@ -22,7 +22,7 @@ from ado.measure.sources import code_files
 from ado.model.job import Job
 from ado.model.metrics import TIMED_METRICS
 from ado.model.profile import Profile
-from ado.model.record import NO_LIBRARY, AtSize, AuditRecord, Comparison, Environment, RunRecord
+from ado.model.record import COMPILER_LOG, NO_LIBRARY, AtSize, AuditRecord, Comparison, Environment, RunRecord
 from ado.model.resolve import resize
 from ado.model.settings import CacheMode
 from ado.model.vocabulary import metric
@@ -31,7 +31,8 @@ from ado.report.annotated import annotated_source
 from ado.results import chain, snapshot
 from ado.results.snapshot import Snapshot
 from ado.system.errors import AdoError, InputError, MissingLibrary, Skipped, StoreError, VariantError
-from ado.system.text import read_text
+from ado.system.text import read_text, storable
+from ado.toolchain.errors import CompileError
 from ado.tracking.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -272,6 +273,8 @@ class Loop:
             result.refusal = error if isinstance(error, InputError) else None
             if details := getattr(error, "__notes__", None):
                 result.files["error.txt"] = "\n".join([str(error), *details]).encode(errors="replace")
+                record.error_details = storable("\n".join(details))
+                record.compiler_log = record.error_details if isinstance(error, CompileError) else None
             return
         frozen.remember(result.files)
         self._diagnose(result, measurement)
@@ -289,6 +292,8 @@ class Loop:
         device = self.runners.of(result.point).device
         profile = result.record.profile = measurement.profile
         result.files |= measurement.files
+        if warnings := measurement.files.get(COMPILER_LOG):
+            result.record.compiler_log = warnings.decode()
         self._complete(result.point, profile, result.point.job)
         diagnosis = result.record.diagnosis = diagnose(profile, device)
         if any(launch.lines for launch in profile.launches):

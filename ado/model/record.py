@@ -19,6 +19,7 @@ Status = Literal["ok", "wrong", "failed", "timeout", "killed", "skipped"]
 Decision = Literal["baseline", "kept", "rejected", "undecided"]
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
+COMPILER_LOG = "compiler.log"  # an artifact
 NO_LIBRARY = "its library is missing"  # how the error of such a yardstick begins
 RUN_LINKS = ("previous_run_id", "baseline_run_id", "step_run_id", "reproduces")
 
@@ -27,6 +28,7 @@ _PUBLIC_FIELDS = (
     "run_id", "kernel", "variant", "runner", "device", "size", "params", "status", "error",
     "audit", "iteration", "previous_run_id", "baseline_run_id", "decision",
     "cache", "hypothesis", "reason", "content_key", "yardstick", "reproduces", "step_from", "step_run_id",
+    "error_details", "compiler_log",
 )  # fmt: skip
 
 
@@ -119,6 +121,8 @@ class RunRecord(BaseRecord):
     cache: str | None = None
     seed: int | None = None
     error: str | None = None
+    error_details: str | None = None  # a compiler's whole log, or a traceback
+    compiler_log: str | None = None  # that, or of code that compiled, every warning
     reproduces: str | None = None  # the run that this one repeats
     reproduction: str | None = None  # and whether that one held
     yardstick: bool = False
@@ -207,6 +211,10 @@ class RunRecord(BaseRecord):
                     "block": launch.block,
                     "metrics": launch.metrics.values,
                     "operators": launch.operators,
+                    "lines": [
+                        {"file": line.file, "line": line.line, "metrics": line.metrics.values}
+                        for line in launch.lines
+                    ],
                 }
                 for launch in self.profile.launches
             ],

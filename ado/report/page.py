@@ -39,6 +39,19 @@ class Evidence:
 
 def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
     """`evidence` is by run id."""
+    page = render(
+        "audit.html.j2",
+        audit=audit,
+        evidence={run.run_id: evidence.get(run.run_id, Evidence()) for run in audit.iterations},
+        numbers={run.run_id: run.iteration for run in audit.iterations},
+        pictures=audit_pictures(audit),
+        commands=_commands(audit),
+        environments=_environments(audit),
+    )
+    return page.encode(errors="replace")
+
+
+def render(template: str, **values: object) -> str:
     environment = Environment(
         loader=PackageLoader("ado.report"),
         autoescape=True,
@@ -48,17 +61,7 @@ def audit_page(audit: AuditRecord, evidence: Mapping[str, Evidence]) -> bytes:
     )
     environment.filters |= {"png": _data_uri, "diff_lines": _diff_lines, "sizes": format_size, "day": _day}
     environment.tests["figure"] = lambda cell: bool(re.match(r"-?\d|$", cell))
-    page = environment.get_template("audit.html.j2").render(
-        audit=audit,
-        evidence={run.run_id: evidence.get(run.run_id, Evidence()) for run in audit.iterations},
-        numbers={run.run_id: run.iteration for run in audit.iterations},
-        pictures=audit_pictures(audit),
-        commands=_commands(audit),
-        environments=_environments(audit),
-        story=story,
-        tables=tables,
-    )
-    return page.encode(errors="replace")
+    return environment.get_template(template).render(story=story, tables=tables, **values)
 
 
 def _commands(audit: AuditRecord) -> list[tuple[str, str]]:

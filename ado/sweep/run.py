@@ -143,7 +143,9 @@ def _sweep(loop: Loop, request: Request, grid: Grid, defaults: list[str]) -> Fin
         _summarize(request, runs, folder)
     with suppress(StoreError):
         if "sweep.png" in folder.files:
-            return Finished(runs, True, loop.publisher.store().address(group.run_id, "sweep.png"))
+            return Finished(
+                runs, True, loop.publisher.store().addresses(group.run_id, folder.files)["sweep.png"]
+            )
     return Finished(runs, is_sweep=True)
 
 

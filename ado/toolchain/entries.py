@@ -15,6 +15,7 @@ from ado.toolchain.program import Kernel
 from ado.toolchain.ptx import base_name, demangle, split_signature
 
 TENSOR_MAP = "tensor_map"  # stands in the place of a dtype
+UNBOUNDED = "?"  # an extent that the indexing does not show
 _DTYPES = {
     "double": "float64", "float": "float32", "half": "float16", "nv_bfloat16": "bfloat16", "bool": "bool",
     "nv_fp8_e4m3": "float8_e4m3fn", "nv_fp8_e5m2": "float8_e5m2", "char": "int8", "short": "int16",
@@ -73,12 +74,12 @@ def read_declarations(text: str) -> list[Declaration]:
         name: body for body, name in re.findall(r"\btypedef\s+struct\s*\w*\s*\{([^{}]*)\}\s*(\w+)", code)
     }
     namespaces = [
-        (match[1], range(match.end(), _enclosed(code, match.end() - 1, "{}")[1]))
+        (match[1], range(match.end(), enclosed(code, match.end() - 1, "{}")[1]))
         for match in re.finditer(r"\bnamespace\s+([\w:]+)\s*\{", code)
     ]
     found = []
     for match in _GLOBAL.finditer(code):
-        listed, end = _enclosed(code, match.end() - 1, "()")
+        listed, end = enclosed(code, match.end() - 1, "()")
         if not (opening := re.compile(r"\s*(noexcept\s*)?\{").match(code, end)):
             continue  # only declared
         template = dict(_template_parameters(match[1] or ""))
@@ -86,7 +87,7 @@ def read_declarations(text: str) -> list[Declaration]:
         parts = [part for part in _split(listed) if part != "void"]
         parameters = tuple(_variable(part, f"arg{i}", known, structs) for i, part in enumerate(parts))
         scope = "".join(f"{name}::" for name, span in namespaces if match.start() in span)
-        body, _ = _enclosed(code, opening.end() - 1, "{}")
+        body, _ = enclosed(code, opening.end() - 1, "{}")
         found.append(Declaration(match[2], scope, template, parameters, body))
     return found
 
@@ -105,7 +106,7 @@ def constants(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in pairs}
 
 
-def _enclosed(code: str, start: int, brackets: str) -> tuple[str, int]:
+def enclosed(code: str, start: int, brackets: str) -> tuple[str, int]:
     """What stands between the bracket at `start` and its partner, and where that ends."""
     depth = 0
     for match in re.compile(f"[{re.escape(brackets)}]").finditer(code, start):
@@ -143,14 +144,14 @@ def _variable(text: str, unnamed: str, aliases: Mapping[str, str], structs: Mapp
     for _ in range(4):  # an alias may name another
         expanded = re.sub(r"\w+", lambda word: aliases.get(word[0], word[0]), expanded)
     kind = re.findall(r"\w+", _QUALIFIER.sub(" ", expanded))
-    dtype, lanes = _element(kind)
+    dtype, lanes = element_of(kind)
     others = {key: body for key, body in structs.items() if [key] != kind}  # a struct may point to its like
     members = _members(structs[kind[0]], aliases, others) if len(kind) == 1 and kind[0] in structs else ()
     is_const = re.search(r"\bconst\b", expanded.partition("*")[0]) is not None
     return Variable(name, spelled, dtype, lanes, expanded.count("*") + text.count("["), is_const, members)
 
 
-def _element(words: list[str]) -> tuple[str | None, int]:
+def element_of(words: list[str]) -> tuple[str | None, int]:
     """The dtype and lanes of a built-in type."""
     is_unsigned = "unsigned" in words
     rest = [word for word in words if word not in ("unsigned", "int")] or ["int"]
@@ -242,7 +243,7 @@ class Usage:
                 return self.bounds.get(name)
             case [[_], [first, second]] if (first in self.integers) != (second in self.integers):
                 row, width = (second, first) if first in self.integers else (first, second)
-                return [*self.bounds.get(row, [width]), width]
+                return [*self.bounds.get(row, [UNBOUNDED]), width]
         return None
 
 

@@ -1,11 +1,13 @@
 """A compiler's log, cut down to the line that a person needs."""
 
 import re
+import sys
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
 from ado.system.errors import VariantError
+from ado.toolchain.toolkit import cuda_major
 
 # NVIDIA's front end writes file(12): error, the host's file:12:3: error, and ptxas file, line 12; error.
 _DIAGNOSTIC = re.compile(
@@ -14,6 +16,18 @@ _DIAGNOSTIC = re.compile(
     re.MULTILINE,
 )
 _UNPLACED = re.compile(r"^.*\b(?:error|fatal)\s*:.*$", re.MULTILINE)
+_NO_HEADER = re.compile(r'open source file "([^"]+)"|([\w./-]+): No such file')
+_LIBRARIES = {
+    **{name: f"nvidia-{name}" for name in ("cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse")},
+    **{name: f"nvidia-{name}" for name in ("nccl", "npp", "nvjpeg", "nvshmem")},
+    "nvtx|nvToolsExt": "nvidia-nvtx",
+}
+_ALWAYS_SUFFIXED = ("nvidia-cudnn", "nvidia-nccl", "nvidia-nvshmem")
+_ELSEWHERE = {
+    "cutlass/|cute/": "clone CUTLASS (NVIDIA/cutlass), and add its include folder to `include_dirs`",
+    r"helper_\w+\.h": "clone NVIDIA/cuda-samples, and add its folder Common to `include_dirs`",
+    "torch/|ATen/|c10/|pybind11/": "it is for PyTorch's binding: move the kernel to a file without that",
+}
 
 
 class Diagnostic(NamedTuple):
@@ -62,12 +76,30 @@ def _stray_character(error: Diagnostic, log: str) -> str:
     )
 
 
+def header_hint(complaint: str) -> str:
+    """How to get the header that the compiler misses, if it is a library's."""
+    found = _NO_HEADER.search(complaint)
+    header = found[1] or found[2] if found else ""
+    for pattern, wheel in _LIBRARIES.items():
+        if re.match(pattern, header):
+            folders = [path for site in sys.path for path in Path(site).glob("nvidia/*/include")]
+            if folder := next((path for path in folders if (path / header).is_file()), None):
+                return f"; add {folder} to the variant's `include_dirs`"
+            # From CUDA 13 on, only the libraries with releases of their own keep the suffix.
+            major = cuda_major() or 12
+            has_suffix = major < 13 or wheel in _ALWAYS_SUFFIXED
+            package = wheel + f"-cu{major}" * has_suffix
+            return f"; `pip install {package}` has it: add that package's include folder to `include_dirs`"
+    return next((f"; {hint}" for pattern, hint in _ELSEWHERE.items() if re.match(pattern, header)), "")
+
+
 def _summary(log: str) -> str:
     errors = [found for found in diagnostics(log) if found.is_error]
     if errors:
         return (
             str(errors[0])
             + _stray_character(errors[0], log)
+            + header_hint(errors[0].text)
             + (f" (and {len(errors) - 1} more)" if len(errors) > 1 else "")
         )
     lines = _UNPLACED.findall(log) or log.strip().splitlines() or ["the compiler failed and said nothing"]

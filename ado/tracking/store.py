@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -138,11 +138,13 @@ class Store:
             with suppress(DamagedRun):
                 yield from [self.record(run)] if run.info.status in ("FINISHED", "FAILED") else []
 
-    def address(self, run_id: str, path: str) -> str:
-        """Where a person finds an artifact: a file's path, or a server's page."""
+    def addresses(self, run_id: str, paths: Iterable[str]) -> dict[str, str]:
+        """Where a person finds each artifact: a file's path, or a server's page."""
         if folder := local_folder(self.client.get(run_id)):
-            return str(folder / path)
-        return f"{str(self.location).rstrip('/')}/{self.links.artifact(run_id, path)}"
+            return {path: str(folder / path) for path in paths}
+        return {
+            path: f"{str(self.location).rstrip('/')}/{self.links.artifact(run_id, path)}" for path in paths
+        }
 
 
 def tagged(name: str, value: str | None) -> str:

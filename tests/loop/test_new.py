@@ -5,6 +5,10 @@ import pytest
 import yaml
 from support.cli import ado
 
+from ado.config.host_code import read_launch
+from ado.toolchain.entries import read_declarations
+from ado.toolchain.errors import compile_error
+
 MATMUL = """
 #define TILE 8
 typedef float real;
@@ -168,3 +172,83 @@ def test_a_tensor_map_is_drafted_with_a_buffer_of_its_own():
     assert args["in_"] == {"tensor_map": "in_data", "box": [32, 32]}
     assert [args[f"{name}_data"].get("output") for name in ("in", "out")] == [None, True]
     run("ado run --config-dir mine kernel=mine runner=emulator device=h100 size.n=32")
+
+
+TILED = """
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+constexpr int SIDE = 4;
+static int rounds(int count, int step) { return (count + step - 1) / step; }
+template <int T> __global__ void tiled(int M, int N, int K, float alpha, const float* A, float* C) {
+  A += blockIdx.y * T * K;
+  const int row = threadIdx.x / T, col = blockIdx.x * T + threadIdx.x % T;
+  if (blockIdx.y * T + row < M && col < N) C[(blockIdx.y * T + row) * N + col] = alpha * A[row * K + K - 1];
+}
+void other(float* a) { int side = 99; dim3 grid(7, 7); }
+"""
+MAIN = """
+int main() {
+  int rows = 10, cols = 2 * 7, depth = 3;
+  float *a, *c;
+  const size_t bytes = sizeof(float) * rows * depth;
+  cudaMalloc((void**)&a, bytes);
+  CHECK(cudaMalloc(&c, rows * cols * sizeof(float)));
+  const int side = SIDE;
+  dim3 block(side * side), grid(CEIL_DIV(cols, side), rounds(rows, SIDE));
+  tiled<SIDE><<<grid, block, 0, 0>>>(rows, cols, depth, 0.5f, a, c);
+}
+"""
+
+
+def test_the_sources_own_launch_gives_the_grid_the_sizes_and_the_shapes():
+    (command,) = draft(TILED + "#define CHECK(call) call" + MAIN).json["commands"]
+    drafted = config()
+    (launch,) = drafted["variants"]["tiled"]["cuda"]
+    assert (launch["grid"], launch["block"]) == (["cdiv(N, 4)", "cdiv(M, 4)"], [16])
+    assert (drafted["size"], drafted["args"]["alpha"]["value"]) == ({"M": 10, "N": 14, "K": 3}, 0.5)
+    assert [drafted["args"][name]["shape"] for name in "AC"] == [["M", "K"], ["M", "N"]]
+    assert run(command, "runner=emulator", "size.M=5")[0]["metrics"]["flops.fp32"] == 5 * 14
+
+
+def test_a_shape_that_the_source_does_not_tell_is_left_open():
+    outcome = draft(TILED)
+    assert (outcome.json["unfinished"], config()["args"]["A"]["shape"]) == (["mine/kernel/mine.yaml"], "???")
+    assert "kernel.args.A.shape is still ???" in ado(*shlex.split(outcome.json["commands"][0])[1:]).refusal
+
+
+@pytest.mark.parametrize(
+    ("host", "grid", "block"),
+    [
+        ("k<<<(count + 255) / 256, 256>>>(p, count);", ["cdiv(n, 256)"], ["256"]),
+        (
+            "dim3 b = dim3(32, 8); k<<<dim3(count / b.x, b.y), b>>>(p, count);",
+            ["n // 32", "8"],
+            ["32", "8", "1"],
+        ),
+        (
+            "dim3 g; g.y = (int)ceil(count / 8.0f); k<<<g, 8u>>>(p, count);",
+            ["1", "ceil(n / 8.0)", "1"],
+            ["8"],
+        ),
+        ("k<<<ceil((float)count / B), B>>>(p, count);", ["ceil(n / B)"], ["B"]),
+        ("k<<<std::min(count * count, 9), 1 << 5>>>(p, count * count);", ["min(n, 9)"], ["32"]),
+        ("int t = 64; if (count > 9) t = 128; k<<<count / t, t>>>(p, count);", None, None),
+        ("if (count) { int t = 1; } else { int t = 2; k<<<t, t>>>(p, count); }", ["2"], ["2"]),
+        ("auto f = k; f<<<count, 3>>>(p, count);", ["n"], ["3"]),
+        ("int t = 64; t *= 2; k<<<1, t>>>(p, count);", ["1"], None),
+        ("int t = 1; ask(&t); k<<<threads, t>>>(p, count);", None, None),
+        ("int t = t + 1; k<<<mystery(count), t>>>(p, count);", None, None),
+    ],
+)
+def test_only_what_the_host_fixes_is_taken(host, grid, block):
+    code = "int threads = 7;\n__global__ void k(float* y, int n) {}\n"
+    code += f"void go(int count, int threads) {{ {host} }}"
+    found = read_launch(code, read_declarations(code)[0], {"n": "n"}, {"B"})
+    assert (found.grid, found.block) == (grid, block)
+
+
+@pytest.mark.parametrize(
+    ("header", "hint"), [("cudnn.h", "pip install nvidia-cudnn-cu"), ("cute/tensor.hpp", "CUTLASS")]
+)
+def test_a_missing_library_comes_with_the_way_to_get_it(header, hint):
+    assert hint in str(compile_error(f"k.cu:1:10: fatal error: {header}: No such file or directory"))
+    assert hint in str(compile_error(f'k.cu(1): catastrophic error: could not open source file "{header}"'))

@@ -81,7 +81,7 @@ def test_awkward_names_and_long_values_do_not_lose_the_run():
 def test_records_that_cannot_be_read_say_why():
     store = Store(locate())
     run_id = log_one().run_id
-    path = Path(store.address(run_id, "record.json"))
+    path = Path(store.addresses(run_id, ["record.json"])["record.json"])
     path.write_text(json.dumps({**json.loads(path.read_text()), "format": 99}))
     with pytest.raises(StoreError, match="newer ado"):
         store.run(run_id)

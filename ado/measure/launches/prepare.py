@@ -31,6 +31,7 @@ from ado.measure.launches.arguments import (
 from ado.measure.sources import code_files
 from ado.model.job import Dim3, Job, Launch, TensorMap
 from ado.model.profile import LaunchProfile
+from ado.model.record import COMPILER_LOG
 from ado.system.errors import InputError, Skipped, VariantError
 from ado.toolchain.build import build
 from ado.toolchain.program import BuildRequest, Kernel, Program
@@ -153,6 +154,8 @@ def ptx_files(prepared: Sequence[Prepared]) -> dict[str, bytes]:
         name = f"ptx/{program.source.stem}"
         name += f"-{len(files) + 1}" if f"{name}.ptx.txt" in files else ""
         files[f"{name}.ptx.txt"] = program.ptx_path.read_bytes()
+    if warnings := dict.fromkeys(text for step in prepared for text in step.program.warnings):
+        files[COMPILER_LOG] = "\n".join(warnings).encode(errors="replace")
     return files
 
 
