@@ -118,10 +118,11 @@ class _Host:
                     values[name] = str(evaluate(ast.unparse(self._read(text)[0]), {}))
         for name, size in sizes.items():
             with suppress(_Unknown):
-                if not isinstance(passed := _parse(args[name]), ast.Constant):
-                    # The grid cannot tell apart two sizes that get one value, so they stay equal.
-                    if (first := self.sizes.setdefault(ast.unparse(passed), size)) != size:
-                        found.values[name] = first
+                if isinstance(passed := _parse(args[name]), ast.Constant):
+                    continue
+                # The grid cannot tell apart two sizes that get one value, so they stay equal.
+                if (first := self.sizes.setdefault(ast.unparse(passed), size)) != size:
+                    found.values[name] = first
         for key, text in zip(("grid", "block"), config, strict=False):
             with suppress(_Unknown):
                 setattr(found, key, [_written(self._read(side)[0]) for side in self._sides(text)])

@@ -41,6 +41,7 @@ _OPENS, _CLOSES = 2, 4
 _DIRECTIONS = {Kind.H2D: (1, 3), Kind.D2H: (2, 4), Kind.D2D: (5, 6, 7, 8), Kind.PEER: (10,)}
 _HOST_MEMORY = {HostMemory.PAGEABLE: (1,), HostMemory.PINNED: (2,), HostMemory.MANAGED: (5, 7)}
 _API_VERSION = re.compile(r"(_ptsz|_ptds|_v\d+)+$")
+_ERROR = re.compile("^error (.*)", re.MULTILINE)
 _FLUSH_S = 3.0
 _PROBE_S = 60.0
 
@@ -91,6 +92,9 @@ class Recording:
             kernels = rows[(rows["kind"] == _KERNEL) & (rows["start"] > 0) & (rows["end"] > 0)]
             self._launches += len(kernels)
             self._kernel_ns += int((kernels["end"] - kernels["start"]).sum())
+        # Where every process has failed, waiting brings nothing more.
+        if (facts := self._facts().values()) and all(map(_ERROR.search, facts)):
+            return True
         return self._launches >= ENOUGH_LAUNCHES or self._kernel_ns >= ENOUGH_KERNEL_S * 10**9
 
     def stop(self) -> None:
@@ -117,9 +121,7 @@ class Recording:
             activities, calls, ranges = _events(rows, pid, names)
             activities["gpu"] = _number_gpus(activities["gpu"], facts, gpus)
             parts.append((activities, calls, ranges))
-            warnings += [
-                f"CUPTI failed in the program: {why}." for why in re.findall("^error (.*)", facts, re.M)
-            ]
+            warnings += [f"CUPTI's recording broke off: {why}." for why in _ERROR.findall(facts)]
             if len(activities) and pid in self._unfinished():
                 warnings.append("A process ended abruptly, so its last launches may be missing.")
         activities, calls, ranges = (np.concatenate(events) for events in zip(*parts, strict=True))

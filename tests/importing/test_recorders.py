@@ -75,6 +75,16 @@ def test_an_endless_program_is_ended_once_it_has_launched_enough(cupti):
     assert "The program was ended after" in run["warnings"][-1]
 
 
+def test_the_recording_ends_where_the_program_starts_its_own_profiler(cupti, tmp_path, monkeypatch):
+    Path("torch.py").write_text(TORCH)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    code = (
+        f"import ctypes, torch; run = ctypes.CDLL('{cupti}').run; run(20); torch.profiler._prepare_profiler()"
+    )
+    (run,) = profile([sys.executable, "-c", f"{code}; run(10**9)"], "--top", "0")[0].runs
+    assert (run["metrics"]["timeline.kernel_count"], "of its own" in run["warnings"][0]) == (20, True)
+
+
 @pytest.mark.parametrize("cause", ["no compiler", "CUPTI refuses"])
 def test_ncu_alone_names_the_kernels_and_claims_no_timeline(cupti, nsight, monkeypatch, tmp_path, cause):
     if cause == "no compiler":
@@ -115,7 +125,9 @@ from types import SimpleNamespace as Space
 log, queued = [], []
 profiler = Space(_enable_profiler=lambda: log.append("on"), _disable_profiler=lambda: log.append("off"))
 profiler.emit_nvtx = lambda: Space(__enter__=lambda: profiler._enable_profiler())
-autograd, cuda = Space(profiler=profiler, _profiler_enabled=bool), Space(_lazy_call=queued.append)
+profiler._prepare_profiler = bool
+autograd = Space(profiler=profiler, _profiler_enabled=bool)
+cuda = Space(_lazy_call=queued.append, is_initialized=bool)
 """
 USER = """
 import importlib.util, os

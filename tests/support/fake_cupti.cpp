@@ -30,6 +30,7 @@ CUptiResult cuptiActivityRegisterCallbacks(decltype(lend) first, decltype(take) 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind) {
     return getenv("CUPTI_REFUSES") ? CUPTI_ERROR_NOT_COMPATIBLE : CUPTI_SUCCESS;
 }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
 CUptiResult cuptiGetResultString(CUptiResult, const char **text) { return *text = "NOT_COMPATIBLE", CUPTI_SUCCESS; }
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t, const char **name) {
     return *name = "cudaLaunchKernel_v7000", CUPTI_SUCCESS;

@@ -1,4 +1,4 @@
-"""Has PyTorch put an NVTX range around each operator. It is the recorded program's `sitecustomize`.
+"""The recorded program's `sitecustomize`: it has PyTorch put an NVTX range around each operator.
 
 That may be another Python than ado's, and nothing here may make it fail.
 """
@@ -6,6 +6,7 @@ That may be another Python than ado's, and nothing here may make it fail.
 from __future__ import annotations
 
 import atexit
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -38,6 +39,22 @@ def mark_operators(torch: Any) -> None:
             os.register_at_fork(after_in_child=stop)
 
 
+def share_cupti(torch: Any) -> None:
+    """ado's recorder must let go of CUPTI before PyTorch's profiler takes it."""
+    profiler = torch.autograd.profiler
+    prepare = profiler._prepare_profiler
+
+    def let_go_and_prepare(*args: Any, **options: Any) -> Any:
+        with suppress(Exception):
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).ado_give_way()
+        return prepare(*args, **options)
+
+    if "ADO_RECORDING" in os.environ:
+        profiler._prepare_profiler = let_go_and_prepare
+
+
 class AfterTorch:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "torch":
@@ -53,6 +70,7 @@ class AfterTorch:
                 # Not at once: the program may still fork, or choose its GPU.
                 with suppress(Exception):
                     torch.cuda._lazy_call(lambda: mark_operators(torch))
+                    share_cupti(torch)
 
             spec.loader.exec_module = execute_and_mark
         return spec

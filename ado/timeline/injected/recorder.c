@@ -20,11 +20,13 @@ typedef struct { int64_t kind, start, end, place, id, name, bytes, detail; } Row
 #define FIELD(type, offset) (*(const type *)(record + (offset)))
 #define CALL(library, name, ...) ((int (*)())dlsym(library, name))(__VA_ARGS__)
 
+static const int KINDS[] = {KERNEL, COPY, PEER_COPY, MEMSET, RUNTIME, DRIVER, MARKER, 0};
 static void *cupti;
 static int (*next_record)(uint8_t *, size_t, uint8_t **);
 static int (*call_name)(int, uint32_t, const char **);
 static char folder[4000];
-static int events, names, facts, ended;
+static int events, names, facts;
+static _Atomic int ended;
 static pid_t owner;  // a forked child shares the files, and must leave them alone
 static uint64_t written[SLOTS];
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER, flushing = PTHREAD_MUTEX_INITIALIZER;
@@ -138,6 +140,7 @@ static void begin(void) {
     if (!place || !path) return;
     snprintf(folder, sizeof folder, "%s", place);
     owner = getpid(), events = create("events"), names = create("names"), facts = create("facts");
+    if (ended) return;
     // A process can have one CUPTI, and PyTorch brings its own.
     const char *loaded[] = {"libcupti.so.13", "libcupti.so.12"};
     for (int i = 0; i < 2 && !cupti; i++) cupti = dlopen(loaded[i], RTLD_LAZY | RTLD_NOLOAD);
@@ -146,9 +149,8 @@ static void begin(void) {
         return;
     }
     next_record = dlsym(cupti, "cuptiActivityGetNextRecord"), call_name = dlsym(cupti, "cuptiGetCallbackName");
-    int kinds[] = {KERNEL, COPY, PEER_COPY, MEMSET, RUNTIME, DRIVER, MARKER};
     int status = CALL(cupti, "cuptiActivityRegisterCallbacks", lend, take);
-    for (int i = 0; i < 7 && !status; i++) status = CALL(cupti, "cuptiActivityEnable", kinds[i]);
+    for (const int *kind = KINDS; *kind && !status; kind++) status = CALL(cupti, "cuptiActivityEnable", *kind);
     if (status) {
         CALL(cupti, "cuptiGetResultString", status, &why);
         dprintf(facts, "error %s\n", why);
@@ -168,6 +170,17 @@ int InitializeInjection(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, begin);
     return 1;
+}
+
+// CUPTI serves one profiler, so this comes before the program starts its own.
+void ado_give_way(void) {
+    if (cupti && getpid() == owner && !ended) {
+        for (const int *kind = KINDS; *kind; kind++) CALL(cupti, "cuptiActivityDisable", *kind);
+        finish();
+    }
+    ended = 1;
+    InitializeInjection();
+    if (getpid() == owner) dprintf(facts, "error the program started a profiler of its own\n");
 }
 
 int InitializeInjectionNvtx2(void *exports) {
