@@ -66,6 +66,9 @@ variants:
     addresses: [unfused, launch_overhead]
     hypothesis: Bias and relu in the product's own launch save two launches and two round trips of c.
     cuda:
+      hypothesis: >-
+        Bias and relu in the product's own launch save two launches and two round trips of c. Beside a long, slow
+        product that is a lesson in no gain; it pays where k is small.
       params: {TILE: 16}
       constraints: [TILE <= 32]
       launches:
@@ -104,6 +107,38 @@ variants:
       constraints: *coarsened_limits
       launches: [*coarsened]
 
+  vectorized:
+    after: coarsened
+    addresses: [low_reuse, instruction_overhead, stall]
+    hypothesis: With 16-byte loads and 8 × 8 sums, four loads from shared memory feed 64 FMAs.
+    cuda:
+      params: {ROWS: 128, COLS: 128, DEPTH: 16, THREAD_ROWS: 8, THREAD_COLS: 8}
+      constraints: &in_fours [n % 4 == 0 and k % 4 == 0]
+      launches:
+        - &vectorized
+          <<: *gemm
+          source: ../../kernels/gemm/vectorized.cu
+          grid: ["cdiv(m, ROWS) * cdiv(n, COLS)"]
+          block: [ROWS // THREAD_ROWS * (COLS // THREAD_COLS)]
+
+  double_buffered:
+    after: vectorized
+    addresses: [stall, low_occupancy, low_reuse]
+    hypothesis: Loads that start a step ahead hide their own latency, so fewer warps will do, with 16 × 8 sums each.
+    cuda:
+      params: &tall {ROWS: 128, COLS: 128, DEPTH: 8, THREAD_ROWS: 16, THREAD_COLS: 8}
+      constraints: *in_fours
+      launches: [{<<: *vectorized, source: ../../kernels/gemm/double_buffered.cu}]
+
+  warp_tiled:
+    after: double_buffered
+    addresses: [low_reuse, stall]
+    hypothesis: A warp with a compact tile reads fewer different values, in fewer passes through shared memory.
+    cuda:
+      params: *tall
+      constraints: *in_fours
+      launches: [{<<: *vectorized, source: ../../kernels/gemm/warp_tiled.cu}]
+
   tensor_core:
     after: coarsened
     addresses: [tensor_cores_idle]
@@ -122,7 +157,9 @@ variants:
   pipelined:
     after: tensor_core
     addresses: [stall, instruction_overhead]
-    hypothesis: cp.async loads the next tiles during the multiplications, with no trip through registers.
+    hypothesis: >-
+      cp.async loads the next tiles during the multiplications, with no trip through registers. Where L2 is the limit,
+      as for 64 × 64 tiles on Hopper, that gains nothing; it pays with TILE=128 DEPTH=32.
     args: *halves
     precision: tensor_fp16
     min_arch: sm_80
@@ -134,6 +171,121 @@ variants:
           source: ../../kernels/gemm/pipelined.cu
           block: [128]
           shared_bytes: STAGES * 2 * (2 * TILE * DEPTH + 8 * (TILE + DEPTH))
+
+  swizzled:
+    after: pipelined
+    addresses: [low_reuse, stall, instruction_overhead]
+    hypothesis: Tiles of 128 × 128 halve the traffic from L2 and from shared memory. A swizzle takes the padding's place.
+    args: *halves
+    precision: tensor_fp16
+    min_arch: sm_80
+    cuda:
+      params: {STAGES: 3}
+      constraints: &in_eights [n % 8 == 0 and k % 8 == 0, STAGES >= 2]
+      launches:
+        - &swizzled
+          <<: *gemm
+          source: ../../kernels/gemm/swizzled.cu
+          grid: ["cdiv(m, 128) * cdiv(n, 128)"]
+          block: [128]
+          shared_bytes: STAGES * 32 * 1024
+
+  tma:
+    <<: &hopper
+      addresses: [stall]
+      precision: tensor_fp16
+      min_arch: sm_90a
+      params: {STAGES: 4}
+      constraints: *in_eights
+      args:
+        <<: *halves
+        a_map: {tensor_map: a, box: [128, 64], swizzle: 128}
+        b_map: {tensor_map: b, box: [64, 64], swizzle: 128}
+        c_map: {tensor_map: c, box: [16, 32], swizzle: 128}
+    after: swizzled
+    addresses: [instruction_overhead, stall]
+    hypothesis: >-
+      Three TMA copies by one thread replace 2,048 of 16 bytes each, with their addresses and bounds checks. That gains
+      little while mma.sync is the limit; the wgmma steps build on it.
+    min_arch: sm_90
+    params: {STAGES: 3}
+    cuda:
+      launches:
+        - &tma
+          <<: *swizzled
+          source: ../../kernels/gemm/tma.cu
+          shared_bytes: (STAGES * 32 + 1) * 1024
+          args: [a_map, b_map, bias, c, m, n, k]
+
+  wgmma:
+    <<: *hopper
+    after: tma
+    addresses: [low_reuse, instruction_overhead, stall]
+    hypothesis: Only wgmma runs Hopper's tensor cores at their full rate, and its operands stay in shared memory.
+    cuda:
+      launches:
+        - &wgmma
+          <<: *tma
+          source: ../../kernels/gemm/wgmma.cu
+          grid: ["cdiv(m, 128) * cdiv(n, 256)"]
+          block: [256]
+          shared_bytes: (STAGES * 48 + 1) * 1024
+
+  specialized:
+    <<: *hopper
+    after: wgmma
+    addresses: [stall, low_occupancy]
+    hypothesis: With a warp of its own for the loads, no barrier holds the whole block, and the products never drain.
+    cuda:
+      launches: [&specialized {<<: *wgmma, source: ../../kernels/gemm/specialized.cu, block: [288]}]
+
+  persistent:
+    <<: *hopper
+    after: specialized
+    hypothesis: The next tile loads while this one is stored, and tiles that run together share their inputs in L2.
+    params: &persistent_params {STAGES: 4, BAND: 2048}
+    cuda:
+      launches:
+        - <<: *specialized
+          source: ../../kernels/gemm/persistent.cu
+          # The fewest blocks that need no more rounds than all SMs would.
+          grid: ["cdiv(cdiv(m, 128) * cdiv(n, 256), cdiv(cdiv(m, 128) * cdiv(n, 256), sms))"]
+
+  clustered:
+    <<: *hopper
+    after: persistent
+    addresses: [low_reuse]
+    hypothesis: >-
+      Two blocks share each load of b, so a third less comes from L2. With the tiles in a good order, L2 is hardly the
+      limit, and the gain is small. It is larger where k is short, and the stores of c compete for L2.
+    params: *persistent_params
+    cuda:
+      launches:
+        - &clustered
+          <<: *specialized
+          source: ../../kernels/gemm/clustered.cu
+          grid: ["2 * cdiv(cdiv(m, 256) * cdiv(n, 256), cdiv(cdiv(m, 256) * cdiv(n, 256), max(sms // 2, 1)))"]
+
+  tma_store:
+    <<: *hopper
+    after: clustered
+    hypothesis: TMA writes whole lines of c, and the warps need not wait for the last of them.
+    params: *persistent_params
+    cuda:
+      launches:
+        - &tma_store
+          <<: *clustered
+          source: ../../kernels/gemm/tma_store.cu
+          shared_bytes: (STAGES * 48 + 33) * 1024
+          args: [a_map, b_map, bias, c_map, m, n, k]
+
+  overlapped:
+    <<: *hopper
+    after: tma_store
+    hypothesis: Most of a tile's sums wait in spare registers, and leave while the tensor cores work on the next tile.
+    params: {<<: *persistent_params, HELD: 5}
+    cuda:
+      launches: [{<<: *tma_store, source: ../../kernels/gemm/overlapped.cu, block: [384]}]
 
   tuned:
     after: coarsened
@@ -147,15 +299,15 @@ variants:
   library:
     yardstick: true
     cuda:
-      function: ../../kernels/gemm/library_cuda.py:fp32
-      hypothesis: cuBLAS in fp32, with TF32 off.
+      function: ../../kernels/gemm/library_cuda.py:gemm
+      hypothesis: cuBLASLt in fp32, with TF32 off, and the bias and relu fused.
     cpu:
       function: ../../kernels/gemm/library.py:gemm
       hypothesis: NumPy on its BLAS.
 
   library_fp16:
     yardstick: true
-    hypothesis: cuBLAS with fp16 inputs and fp32 sums.
+    hypothesis: cuBLASLt with fp16 inputs and fp32 sums, and the bias and relu fused.
     args: *halves
     precision: tensor_fp16
-    cuda: ../../kernels/gemm/library_cuda.py:fp16
+    cuda: ../../kernels/gemm/library_cuda.py:gemm

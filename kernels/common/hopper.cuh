@@ -84,14 +84,6 @@ __device__ inline void tma_multicast(void* to, const TensorMap& map, Barrier& ba
                : "memory");
 }
 
-__device__ inline void tma_multicast(void* to, const TensorMap& map, Barrier& barrier, unsigned short blocks, int x,
-                                     int y, int z) {
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-               " [%0], [%1, {%4, %5, %6}], [%2], %3;"
-               ::"r"(shared_address(to)), "l"(&map), "r"(shared_address(&barrier)), "h"(blocks), "r"(x), "r"(y), "r"(z)
-               : "memory");
-}
-
 __device__ inline void tma_store(const TensorMap& map, const void* from, int x, int y) {
   asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];"
                ::"l"(&map), "r"(shared_address(from)), "r"(x), "r"(y) : "memory");
@@ -130,7 +122,8 @@ __device__ inline bool elect_one() {
   return elected;
 }
 
-// Barriers for a part of the block. `id` is from 1 to 15, and `threads` counts those who wait and those who only arrive.
+// Barriers for a part of the block. `id` is from 1 to 15, and `threads` counts those who wait and those who only
+// arrive.
 __device__ inline void named_sync(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }

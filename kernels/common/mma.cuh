@@ -29,7 +29,7 @@ __device__ inline void load_matrices_transposed(unsigned (&to)[4], const void* r
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(address) : "memory");
 }
 
-// sum (16 x 8) += a (16 x 16) · b (16 x 8). A lane has columns lane % 4 * 2 and the next: of row lane / 4 in sum[0] and
+// sum (16 x 8) += a (16 x 16) · b (16 x 8). A lane has two columns from lane % 4 * 2: of row lane / 4 in sum[0] and
 // sum[1], and of the row 8 further down in sum[2] and sum[3].
 __device__ inline void mma_fp16(float (&sum)[4], const unsigned (&a)[4], const unsigned* b) {
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

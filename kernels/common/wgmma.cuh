@@ -22,7 +22,8 @@ __device__ void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
 }
 
-// Describes the operand that starts at a row (a multiple of 8) and a column of a panel, and may go on in the next panels.
+// Describes the operand that starts at a row (a multiple of 8) and a column of a panel, and may go on in the next
+// panels.
 template <class T, int ROWS>
 __device__ unsigned long long operand(const Panel<T, ROWS>& panel, int row, int col) {
   constexpr unsigned long long SWIZZLE_128 = 1, TO_NEXT_8_ROWS = 1024 / 16;

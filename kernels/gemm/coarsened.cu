@@ -1,5 +1,17 @@
 // A block computes TILE x TILE elements of c from tiles of a and b in shared memory, and a thread
 // PER_THREAD x PER_THREAD of them, so that each value it loads feeds PER_THREAD multiplications.
+#ifndef TILE
+#define TILE 64
+#endif
+#ifndef PER_THREAD
+#define PER_THREAD 4
+#endif
+#ifndef DEPTH
+#define DEPTH 16
+#endif
+static_assert(TILE % PER_THREAD == 0, "the threads' sums make up the tile");
+static_assert(TILE / PER_THREAD <= 32, "a block has at most 1,024 threads");
+
 constexpr int SIDE = TILE / PER_THREAD;  // threads along each side of the block
 constexpr int THREADS = SIDE * SIDE;
 

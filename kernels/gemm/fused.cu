@@ -1,4 +1,9 @@
 // One thread for each element of c, which gets its bias and relu while it is still in a register.
+#ifndef TILE
+#define TILE 16
+#endif
+static_assert(TILE <= 32, "a block has at most 1,024 threads");
+
 __global__ void gemm(const float* a, const float* b, const float* bias, float* c, int m, int n, int k) {
   // The grid is flat because its y stops at 65,535.
   const int tiles_across = (n + TILE - 1) / TILE;

@@ -2,6 +2,14 @@
 #pragma once
 #include <cuda_fp16.h>
 
+#ifndef TILE
+#define TILE 64
+#endif
+#ifndef DEPTH
+#define DEPTH 64
+#endif
+static_assert(TILE % 32 == 0 && DEPTH % 32 == 0, "each warp has whole fragments");
+
 constexpr int THREADS = 128;  // 2 x 2 warps, each with a quarter of the block's tile of c
 constexpr int CHUNK = 8;      // halves in 16 bytes
 

@@ -1,4 +1,9 @@
 // One thread for each element of c. Bias and relu follow in launches of their own (epilogue.cu).
+#ifndef TILE
+#define TILE 16
+#endif
+static_assert(TILE <= 32, "a block has at most 1,024 threads");
+
 __global__ void matmul(const float* a, const float* b, float* c, int m, int n, int k) {
   // The grid is flat because its y stops at 65,535.
   const int tiles_across = (n + TILE - 1) / TILE;

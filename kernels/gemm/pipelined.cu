@@ -1,36 +1,18 @@
 // cp.async fills the next tiles while the tensor cores work on this one. ldmatrix and mma replace the wmma
 // calls: their layout is documented, so the sums go straight from registers to c.
+#include "../common/mma.cuh"
 #include "half_tile.cuh"
+
+#ifndef STAGES
+#define STAGES 3
+#endif
+static_assert(STAGES >= 2, "one stage is filled while another is read");
 
 constexpr int FRAGMENTS = TILE / 2 / 16;  // along each side of a warp's quarter
 
 struct Copy {
-  __device__ void operator()(half* to, const half* from) const {
-    const unsigned address = __cvta_generic_to_shared(to);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from) : "memory");
-  }
+  __device__ void operator()(half* to, const half* from) const { copy_async(to, from); }
 };
-
-// Four 8 x 8 matrices. Lanes 0 to 7 point at the rows of the first, 8 to 15 at those of the second, and so on.
-__device__ void load_matrices(unsigned (&to)[4], const half* row) {
-  const unsigned address = __cvta_generic_to_shared(row);
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(address) : "memory");
-}
-
-__device__ void load_matrices_transposed(unsigned (&to)[4], const half* row) {
-  const unsigned address = __cvta_generic_to_shared(row);
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(address) : "memory");
-}
-
-// sum (16 x 8) += a (16 x 16) * b (16 x 8)
-__device__ void multiply(float (&sum)[4], const unsigned (&a)[4], const unsigned* b) {
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
 
 // Bias, relu and one store for two neighbours in a row of c.
 __device__ void finish_pair(const float* sum, const float* bias, float* c, int row, int col, int m, int n) {
@@ -64,13 +46,13 @@ __global__ void __launch_bounds__(THREADS)
       load_tile(stages[step % STAGES].a_tile, a, top, step * DEPTH, m, k, Copy());
       load_tile(stages[step % STAGES].b_tile, b, step * DEPTH, left, k, n, Copy());
     }
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    commit_copies();
   };
   for (unsigned step = 0; step < STAGES - 1; ++step) start_loading(step);
 
   float sum[FRAGMENTS][2 * FRAGMENTS][4] = {};
   for (unsigned step = 0; step * DEPTH < k; ++step) {
-    asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+    wait_for_copies<STAGES - 2>();
     // Every thread's copies for this step have landed, and none still reads the stage that is filled next.
     __syncthreads();
     start_loading(step + STAGES - 1);
@@ -86,7 +68,7 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
       for (int i = 0; i < FRAGMENTS; ++i)
 #pragma unroll
-        for (int j = 0; j < 2 * FRAGMENTS; ++j) multiply(sum[i][j], a_part[i], &b_part[j / 2][j % 2 * 2]);
+        for (int j = 0; j < 2 * FRAGMENTS; ++j) mma_fp16(sum[i][j], a_part[i], &b_part[j / 2][j % 2 * 2]);
     }
   }
 

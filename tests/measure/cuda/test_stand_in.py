@@ -17,7 +17,6 @@ REAL_MODULES = {
     "cupy/cuda/__init__.py": "cupy.cuda",
     "cupy/cuda/driver.py": "cupy_backends.cuda.api.driver",
     "cupy/cuda/runtime.py": "cupy.cuda.runtime",
-    "cupy/cuda/cublas.py": "cupy_backends.cuda.libs.cublas",
     "cupy/cuda/memory.py": "cupy.cuda.memory",
     "pynvml.py": "pynvml",
 }
@@ -45,7 +44,7 @@ def definitions():
 
 @pytest.mark.parametrize(("module", "owner", "node"), list(definitions()))
 def test_each_signature_is_the_real_one(module, owner, node):
-    parent = pytest.importorskip(module, exc_type=ImportError)  # cuBLAS is an extra
+    parent = pytest.importorskip(module, exc_type=ImportError)
     parent = getattr(parent, owner) if owner else parent
     thing = parent if node.name == "__init__" else getattr(parent, node.name)
     # Cython gives no signature for these. Only the tests on a GPU hold a launch to the real one.

@@ -5,6 +5,7 @@ import struct
 
 from ado.emulator import TensorMap
 from cupy import _machine
+from cupy._cublaslt import CublasLt
 
 _RECORD_BYTES = 112
 _KERNEL = 10
@@ -72,7 +73,8 @@ def _record(name, order, start_us, end_us):
 def install():
     class Library(ctypes.CDLL):
         def __new__(cls, name, *args, **options):
-            fake = Driver if name == "libcuda.so.1" else Cupti if "libcupti" in str(name) else None
+            fakes = {"libcuda.so.1": Driver, "libcupti": Cupti, "libcublasLt.so.12": CublasLt}
+            fake = next((fake for part, fake in fakes.items() if part in str(name)), None)
             return fake() if fake else super().__new__(cls)
 
     ctypes.CDLL = Library

@@ -20,6 +20,10 @@ def driverGetVersion():
     return _machine.state().get("cuda_version", 12080)
 
 
+def runtimeGetVersion():
+    return 12090
+
+
 def getDeviceCount():
     if status := _machine.state().get("error", 0 if _machine.visible() else 100):
         raise CUDARuntimeError(status)

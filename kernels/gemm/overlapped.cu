@@ -1,0 +1,116 @@
+// All SMs finish a tile at once, and the tensor cores then idle while L2 takes their sums. So the consumers move most
+// of those to spare registers, which the producer gives up, and send them piece by piece during the next tile.
+#include "../common/wgmma.cuh"
+#include "order.cuh"
+#include "outbox.cuh"
+
+#ifndef STAGES
+#define STAGES 4
+#endif
+#ifndef HELD
+#define HELD 5  // of a tile's 8 pieces
+#endif
+static_assert(HELD >= 1 && HELD <= 5, "a piece takes 16 registers");
+static_assert(STAGES >= 2, "one stage is filled while another is read");
+
+constexpr int ROWS = 128, COLS = 256, STEP = 64;  // a block's tile of c, and how much of k a stage holds
+constexpr int CLUSTER = 2;                        // blocks
+constexpr int CONSUMERS = ROWS / 64;              // warpgroups
+constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;  // registers change hands between whole warpgroups
+constexpr int PIECES = COLS / 32, AT_ONCE = PIECES - HELD;
+
+struct Stage {
+  Panel<half, ROWS> a;
+  Panel<half, STEP> b[COLS / 64];
+};
+
+struct Shared {
+  Stage stages[STAGES];  // used as a ring
+  Outbox outboxes[CONSUMERS * 4];
+  Barrier full[STAGES], empty[STAGES];
+};
+
+__global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER)
+    gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const float* bias,
+         const __grid_constant__ TensorMap c, int m, int n, int k) {
+  extern __shared__ Shared shared[];
+  auto& stages = shared->stages;
+  auto &full = shared->full, &empty = shared->empty;
+  const Order<CLUSTER * ROWS, COLS> order(m, n);
+  const int steps = (k + STEP - 1) / STEP, first_tile = blockIdx.x / CLUSTER;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, group = warpgroup_index(), rank = cluster_rank();
+
+  if (threadIdx.x == 0) {
+    for (Barrier& barrier : full) barrier.init(1);
+    for (Barrier& barrier : empty) barrier.init(CLUSTER * CONSUMERS * 4);  // one arrival for each warp
+    fence_barrier_init();
+  }
+  cluster_sync();
+
+  unsigned turn = 0;  // steps so far, over all tiles
+  if (group == CONSUMERS) {
+    shrink_registers<24>();
+    if (warp % 4 > 0 || !elect_one()) return;
+    for (int tile = first_tile; tile < order.tiles(); tile += gridDim.x / CLUSTER) {
+      const auto [top, left] = order[tile];
+      for (int step = 0; step < steps; ++step, ++turn) {
+        const unsigned slot = turn % STAGES;
+        empty[slot].wait(turn / STAGES - 1);
+        full[slot].arrive_expecting(sizeof(Stage));
+        tma_load(&stages[slot].a, a, full[slot], step * STEP, top + rank * ROWS);
+        for (int j = rank; j < COLS / 64; j += CLUSTER)
+          tma_multicast(&stages[slot].b[j], b, full[slot], (1 << CLUSTER) - 1, left + 64 * j, step * STEP);
+      }
+    }
+    // The block must stay until the others have made their last arrivals at its barriers.
+    for (int i = 0; i < STAGES; ++i, ++turn) empty[turn % STAGES].wait(turn / STAGES - 1);
+  } else {
+    grow_registers<240>();
+    if (first_tile >= order.tiles()) return;  // it would have no held sums to send
+    const auto release = [&](unsigned turn) {
+      if (lane < CLUSTER) empty[turn % STAGES].arrive_in_block(lane);
+    };
+    Outbox& outbox = shared->outboxes[warp];
+    float held[4 * HELD][4], shifts[PIECES] = {};
+    Corner last{};  // of the held sums
+    const auto send_held = [&](int piece) {
+      outbox.send(piece, &held[4 * (piece - AT_ONCE)], shifts[piece], c, last.top, last.left);
+    };
+    for (int tile = first_tile; tile < order.tiles(); tile += gridDim.x / CLUSTER) {
+      const auto [top, left] = order[tile];
+      float sum[COLS / 8][4] = {};
+      int step = 0;
+      // Registers have no run-time index, so the loop over k is cut into parts, with a piece after each.
+#pragma unroll
+      for (int part = 0; part <= HELD; ++part) {
+        if (part == HELD)
+#pragma unroll
+          for (int piece = 0; piece < PIECES; ++piece) shifts[piece] = bias[min(left + 32 * piece + lane, n - 1)];
+#pragma unroll 1
+        for (; step < steps * (part + 1) / (HELD + 1); ++step, ++turn) {
+          full[turn % STAGES].wait(turn / STAGES);
+          Stage& stage = stages[turn % STAGES];
+          wgmma_begin(sum);
+#pragma unroll
+          for (int d = 0; d < STEP; d += 16)
+            wgmma_fp16<K_BY_N>(sum, operand(stage.a, 64 * group, d), operand(stage.b[0], d, 0), true);
+          wgmma_commit();
+          wgmma_wait<1>();  // for the step before this one
+          if (step > 0) release(turn - 1);
+        }
+        if (part < HELD && tile != first_tile) send_held(AT_ONCE + part);
+      }
+      wgmma_wait<0>(sum);
+      release(turn - 1);
+      last = {top + rank * ROWS + 16 * warp, left};
+#pragma unroll
+      for (int piece = 0; piece < AT_ONCE; ++piece)
+        outbox.send(piece, &sum[4 * piece], shifts[piece], c, last.top, last.left);
+#pragma unroll
+      for (int i = 0; i < 16 * HELD; ++i) held[i / 4][i % 4] = sum[4 * AT_ONCE + i / 4][i % 4];
+    }
+#pragma unroll
+    for (int piece = AT_ONCE; piece < PIECES; ++piece) send_held(piece);
+    wait_for_stores<0>();
+  }
+}
