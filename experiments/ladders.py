@@ -27,6 +27,9 @@ COPY = "kernel=copy"  # of as many bytes as the row's kernel must move
 LIBRARY = "variant=library"
 TABLE_ROUNDS = 15
 LONG_ROWS = "size.m=256 size.n=131072"
+LARGE_GEMM = "size.m=8192 size.n=8192 size.k=8192"
+CUBLAS = {"cuBLAS's product alone": "kernel=product", "cuBLASLt, fused": "variant=library_fp16"}
+FLASH, CUDNN = {"PyTorch's flash": LIBRARY}, {"PyTorch's cuDNN": "variant=library_cudnn"}
 
 
 class Row(NamedTuple):
@@ -46,6 +49,9 @@ class Lesson(NamedTuple):
 
 
 ROWS = [
+    Row("`gemm`, fp16, 4096³", "gemm", "overlapped", CUBLAS),
+    Row("`gemm`, fp16, 8192³", "gemm", "overlapped", CUBLAS, LARGE_GEMM),
+    Row("`gemm`, fp32, 4096³", "gemm", "warp_tiled", {"cuBLASLt, fused": LIBRARY}),
     Row("`resample`, batch 4096", "resample", "tma", {"A copy": COPY}),
     Row("`transpose`, 8192²", "transpose", "vectorized", {"A copy": COPY}),
     Row("`reduce`, 512 MiB", "reduce", "coarsened", {"CUB": LIBRARY}),
@@ -54,8 +60,14 @@ ROWS = [
     Row("`elementwise`, 2²⁴", "elementwise", "vectorized", {"CuPy, fused": LIBRARY}),
     Row("`softmax`, 8192 × 4096", "softmax", "registers", {"A copy": COPY}),
     Row("`softmax`, 256 × 131,072", "softmax", "st_async", {"A copy": COPY}, LONG_ROWS),
+    Row("`attention`, 4 × 16 × 4096 × 128", "attention", "held_queries", FLASH),
+    Row("Likewise", "attention", "held_queries", CUDNN),
+    Row("Likewise, causal", "attention", "held_queries", CUDNN, "params.CAUSAL=1"),
 ]
 LESSONS = [
+    Lesson("gemm", "fused", "size.k=16"),
+    Lesson("gemm", "pipelined", "params.TILE=128 params.DEPTH=32"),
+    Lesson("gemm", "clustered", "size.m=16384 size.n=16384 size.k=1024"),
     Lesson("resample", "shared_times", "size.batch=8 size.steps=1024 size.targets=128"),
     Lesson(
         "resample",

@@ -25,7 +25,7 @@ STEPS = [
     if variant.cuda and variant.cuda.launches
 ]
 COUNTED_AT = {
-    "gemm": {"m": 64, "n": 64, "k": 128},
+    "gemm": {"m": 256, "n": 256, "k": 128},
     "avg_matvec": {"n": 64, "l": 64, "m": 32},
     "cosine": {"n": 256, "d": 768},
     "resample": {"batch": 2, "steps": 50, "targets": 256, "features": 128},
@@ -33,6 +33,7 @@ COUNTED_AT = {
     "reduce": {"n": 1 << 15},
     "elementwise": {"n": 1 << 13},
     "softmax": {"m": 32, "n": 2048},
+    "attention": {"heads": 1, "n": 384},
 }
 # A step, the step before it, a counter, and the most that the counter may keep of its earlier value.
 CLAIMS = [
@@ -41,6 +42,14 @@ CLAIMS = [
     ("gemm", "coarsened", "fused", "global.load.requests", 1 / 50),
     ("gemm", "tensor_core", "coarsened", "flops.fp32", 1 / 50),
     ("gemm", "pipelined", "tensor_core", "shared.requests", 0.9),
+    ("gemm", "vectorized", "coarsened", "shared.requests", 1 / 4),
+    ("gemm", "double_buffered", "vectorized", "shared.requests", 0.85),
+    ("gemm", "warp_tiled", "double_buffered", "shared.wavefronts", 0.8),
+    ("gemm", "swizzled", "pipelined", "shared.wavefronts", 1 / 2),
+    ("gemm", "tma", "swizzled", "global.load.sectors", 1 / 16),
+    ("gemm", "wgmma", "tma", "shared.requests", 0),
+    ("gemm", "clustered", "persistent", "tma.load_bytes", 2 / 3),
+    ("gemm", "tma_store", "clustered", "global.store.requests", 0),
     ("avg_matvec", "coalesced", "block_per_set", "global.load.sectors", 1 / 7),
     ("avg_matvec", "shuffle", "coalesced", "shared.requests", 0.25),
     ("avg_matvec", "split", "shuffle", "global.load.sectors", 0.4),
@@ -69,6 +78,12 @@ CLAIMS = [
     ("softmax", "online", "vectorized", "global.load.sectors", 2 / 3),
     ("softmax", "registers", "online", "global.load.sectors", 1 / 2),
     ("softmax", "cluster", "online", "global.load.sectors", 1 / 2),
+    ("attention", "online", "naive", "global.load.requests", 0.67),
+    ("attention", "tensor_core", "online", "global.load.sectors", 1 / 100),
+    ("attention", "wgmma", "pipelined", "shared.requests", 0),
+    ("attention", "tma_store", "overlapped", "global.store.requests", 0),
+    ("attention", "lazy_rescale", "persistent", "flops.fp32", 0.97),
+    ("attention", "held_queries", "lazy_rescale", "shared.wgmma_bytes", 0.8),
 ]
 
 
@@ -77,16 +92,16 @@ def device(arch):
     return load_device("a100" if runs_on(arch or "sm_80", "sm_80") else "h100")
 
 
-def emulated(job):
+def emulated(job, sms=None):
     """Raises unless the result is right, with no race and no access out of bounds."""
     assert job.skip_reason is None
     chosen = device(job.min_arch)
-    job = with_sms(job, chosen.gpu.sms)
+    job = with_sms(job, sms or chosen.gpu.sms)
     return emulate(job, chosen, Settings(runner={"name": "emulator"}), check=True).profile
 
 
-def assert_checked_whole(job):
-    profile = emulated(job)
+def assert_checked_whole(job, sms=None):
+    profile = emulated(job, sms)
     assert "check_size" not in profile.details
     assert profile.metrics.get("check.max_error") is not None
 
@@ -123,6 +138,19 @@ def test_softmax_takes_large_and_masked_scores(variant):
     assert_checked_whole(resolve(spec, variant, "cuda", {"m": 3, "n": 4104}))
 
 
+@pytest.mark.parametrize("variant", ["specialized", "persistent", "clustered", "tma_store", "overlapped"])
+def test_gemm_goes_round_its_ring_and_on_to_more_tiles(variant):
+    assert_checked_whole(builtin_job("gemm", variant, {"m": 264, "n": 264, "k": 392}), sms=2)
+
+
+@pytest.mark.parametrize("variant", [name for kernel, name in STEPS if kernel == "attention"])
+def test_causal_attention_takes_scores_that_lie_far_apart(variant):
+    """Weights would overflow unless the maxima follow. With two SMs, a persistent block has several jobs."""
+    spec = builtin_spec("attention").model_copy(deep=True)
+    spec.args["q"] = spec.args["q"].model_copy(update={"init": InitSpec(mean=0, std=50)})
+    assert_checked_whole(resolve(spec, variant, "cuda", {"heads": 2, "n": 264}, {"CAUSAL": 1}), sms=2)
+
+
 @pytest.mark.parametrize("kernel", AWKWARD)
 def test_each_source_has_a_default_for_the_params_that_it_uses(kernel):
     for variant in (name for owner, name in STEPS if owner == kernel):
@@ -148,7 +176,8 @@ def test_every_step_has_a_claim_under_test():
     # These change when things happen, which no counter shows: experiments/ladders.py --steps times them.
     timed = {
         ("avg_matvec", "overlapped"), ("resample", "double_buffered"), ("resample", "specialized"),
-        ("softmax", "st_async"),
+        ("softmax", "st_async"), ("gemm", "specialized"), ("gemm", "persistent"), ("gemm", "overlapped"),
+        ("attention", "pipelined"), ("attention", "overlapped"), ("attention", "persistent"),
     }  # fmt: skip
     assert {claim[:2] for claim in CLAIMS} | below | timed == {step for step in STEPS if step[1] != "naive"}
 
@@ -186,9 +215,9 @@ def test_the_steps_against_divergence_keep_more_threads_active(kernel, steps):
     assert after > before + 2
 
 
-@pytest.mark.parametrize("variant", ["tensor_core", "pipelined"])
+@pytest.mark.parametrize("variant", ["tensor_core", "pipelined", "swizzled", "overlapped"])
 def test_the_tensor_steps_do_the_whole_product_on_tensor_cores(variant):
-    assert counter("gemm", variant, "flops.tensor_fp16") == 2 * 64 * 64 * 128
+    assert counter("gemm", variant, "flops.tensor_fp16") == 2 * 256 * 256 * 128
 
 
 @pytest.mark.parametrize(
@@ -196,6 +225,10 @@ def test_the_tensor_steps_do_the_whole_product_on_tensor_cores(variant):
     [
         ("gemm", "coarsened"),
         ("gemm", "pipelined"),
+        ("gemm", "warp_tiled"),
+        ("gemm", "swizzled"),
+        ("attention", "pipelined"),
+        ("attention", "held_queries"),
         ("transpose", "padded"),
         ("transpose", "vectorized"),
         ("avg_matvec", "split"),

@@ -14,10 +14,13 @@ AWKWARD = {
     "reduce": [{"n": 1}, {"n": 1003}, {"n": 20_002}],
     "elementwise": [{"n": 1}, {"n": 1003}, {"n": 260}],
     "softmax": [{"m": 1, "n": 1}, {"m": 3, "n": 1003}, {"m": 3, "n": 4104}],
+    "attention": [{"heads": 1, "n": 1}, {"heads": 2, "n": 135}],
 }
 
 # A step, a size and params, for paths that its defaults do not take at those sizes.
 CORNERS = [
+    ("gemm", "warp_tiled", {"m": 131, "n": 132, "k": 20}, {}),  # the first tiles begin before k does
+    ("gemm", "persistent", {"m": 2200, "n": 264, "k": 8}, {}),  # a whole band, and a part of one
     ("avg_matvec", "overlapped", {"n": 67, "l": 70, "m": 4}, {}),
     ("avg_matvec", "overlapped", {"n": 2, "l": 3, "m": 1028}, {}),  # nothing is left past the cut
     ("resample", "persistent", AWKWARD["resample"][2], {"BLOCKS": 3}),
