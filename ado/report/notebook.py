@@ -76,7 +76,7 @@ def _of_a_sweep(runs: Sequence[RunRecord]) -> dict[str, Any]:
     groups = list(ranking.rankings(runs).values())
     pictures = {
         "sweep.png": sweep_png(runs),
-        "roofline.png": roofline_png(groups[-1][:_MOST_DIAGNOSES][::-1]),
+        "roofline.png": roofline_png(groups[-1][:1]),
     }
     return {
         "title": f"{len(runs)} runs, {sum(run.status == 'ok' for run in runs)} ok",

@@ -165,3 +165,29 @@ def test_an_audit_starts_at_the_first_step_that_its_device_can_run():
     words = write_toy(variants=variants | {"newer": variant("newer")}, code=code)
     runs = ado("audit", *words, *QUICK, "--json").runs
     assert [(run["variant"], run["decision"]) for run in runs] == [("older", "baseline"), ("newer", None)]
+
+
+def test_a_faster_yardstick_keeps_it_going_also_once_its_library_is_installed(monkeypatch):
+    monkeypatch.setattr("ado.analysis.strategy._why_finished", lambda best: "It is at its roof.")
+    variants = {
+        "slow": variant("slow", params={"PAUSE": 10}),
+        "fast": variant("fast", after="slow"),
+        "library": variant("library", yardstick=True),
+    }
+    code = f"{CODE}\ndef library(x, y, a):\n    import vendor\n    fast(x, y, a)"
+    command = ("audit", *write_toy(variants=variants, code=code), *QUICK, "timing.rounds=0", "--json")
+    assert [(run["variant"], run["status"]) for run in ado(*command).runs] == [
+        ("slow", "ok"),
+        ("library", "skipped"),
+    ]
+
+    Path("site").mkdir()
+    Path("site/vendor.py").touch()
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    monkeypatch.setattr("ado.analysis.comparison.judge_samples", lambda *_: "faster")
+    _, fast, library = ado(*command, "resume=true").runs
+    assert "But library runs at" in fast["reason"]
+    assert (library["status"], library["step_run_id"]) == ("ok", fast["run_id"])
+    assert [run["step_from"] for run in ado("history", "toy-1", "--json").json["others"] if run["step"]] == [
+        "fast"
+    ]
