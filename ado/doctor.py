@@ -1,21 +1,23 @@
 """`ado doctor`: what this machine can do, and how to get what it lacks."""
 
 import os
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 from typing import Literal
 
 from ado.config.devices import load_catalog
 from ado.hardware.architectures import MAX_THREADS, REGISTERS_PER_SM, WARP
 from ado.hardware.device import recognise
+from ado.importing.recorders import Session
 from ado.measure.cuda import target
 from ado.measure.cuda.query import PresentGpu, has_nvidia_device, list_gpus
 from ado.model.settings import NcuSettings
 from ado.ncu.driver import Ncu, NcuError, find_ncu
 from ado.system.errors import AdoError
 from ado.system.units import format_number
-from ado.timeline.cupti import find_cupti
 from ado.timeline.nsys import usable_nsys
 from ado.toolchain import nvrtc, toolkit
 from ado.tracking.location import locate
@@ -24,6 +26,8 @@ from ado.tracking.store import Store
 
 # What is missing costs a feature. What is broken makes commands fail.
 Health = Literal["ok", "missing", "broken", "unknown"]
+
+_PROBE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -169,15 +173,24 @@ def _profile(nsys: HealthCheck, counters: HealthCheck, gpus: list[PresentGpu]) -
     if not gpus:
         return HealthCheck("profile", "unknown", "not checked without a GPU")
     kernels = "ncu's counters" if counters.status == "ok" else "no counters"
-    if nsys.status == "ok":
-        return HealthCheck("profile", "ok", f"a timeline by nsys, and {kernels}")
-    try:
-        find_cupti().probe(target.probe_command(gpus[0].index), target.environment())
-    except AdoError as error:
-        lacking = _failed("profile", "missing", error)
-        left = "kernels by ncu alone, but no timeline" if counters.status == "ok" else "nothing can record"
-        return replace(lacking, detail=f"{left}: {lacking.detail}")
-    return HealthCheck("profile", "ok", f"a timeline by CUPTI, and {kernels}")
+    reasons: list[str] = []
+    # Only recording a launch shows that a tool suits the driver and the GPU.
+    for tool in ["nsys"] * (nsys.status == "ok") + ["cupti"]:
+        with tempfile.TemporaryDirectory(prefix="ado-profile-") as folder:
+            session = Session(
+                target.probe_command(gpus[0].index), Path(folder), target.environment(), _PROBE_S
+            )
+            try:
+                if (recorded := session.prepare(tool)()).has_kernels:
+                    return HealthCheck(
+                        "profile", "ok", "; ".join([f"a timeline by {tool}, and {kernels}", *reasons])
+                    )
+                reasons.append(recorded.blindness or f"{tool} recorded no launch")
+            except AdoError as error:
+                reasons.append(str(error).partition("; ")[0])
+    left = "kernels by ncu alone, but no timeline" if counters.status == "ok" else "nothing can record"
+    fix = "install Nsight Systems, or a C compiler and the CUPTI of the driver's CUDA version"
+    return HealthCheck("profile", "missing", f"{left}: {'; '.join(reasons)}", fix)
 
 
 def _store() -> HealthCheck:

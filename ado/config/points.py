@@ -104,7 +104,11 @@ class Planner:
         if device and target == "cpu":
             self.notice(f"device={device.name} is ignored by the cpu runner, which measures this machine")
         device = device if target == "cuda" else None
-        return [Point(job, settings, device, options, (*overrides,), sizes) for job in jobs]
+        # A yardstick is never kept, and a library may take seconds to plan for each new shape.
+        own = [Sizes(sizes.timed) if spec.variants[job.variant].yardstick else sizes for job in jobs]
+        return [
+            Point(job, settings, device, options, (*overrides,), s) for job, s in zip(jobs, own, strict=True)
+        ]
 
     def options(self, config: dict[str, Any]) -> CommandOptions:
         known = [*CommandOptions.model_fields, *Settings.model_fields, "kernel", "device"]

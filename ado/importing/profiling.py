@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ado.importing.files import join_audit
 from ado.importing.ncu import runs_of
-from ado.importing.recorders import Recorded, choose_recorder, record
+from ado.importing.recorders import Recorded, Session
 from ado.model.kernel_names import short_name
 from ado.model.profile import Finding
 from ado.model.reader import Imported, ImportOptions
@@ -69,15 +69,14 @@ def profile(plan: Plan) -> Profiled:
     if program is None:
         raise InputError(f"there is no program '{plan.command[0]}'")
     wanted = plan.recorder or ("nsys" if plan.nsys or plan.nsys_flags else None)
-    recorder, reasons = choose_recorder(wanted, plan.nsys, plan.ncu.path)
     # A report holds the program's environment variables, so it lives only in a private folder.
     with tempfile.TemporaryDirectory(prefix="ado-profile-") as name:
-        because = f", since {' and '.join(reasons)}" if reasons else ""
-        log.info("recording %s with %s%s", shlex.join(plan.command), type(recorder).__name__.lower(), because)
         command = [str(Path(program).absolute()), *plan.command[1:]]
         env = marking_environment(Path(name)) if plan.operators else {}
         seconds = plan.seconds or (math.inf if plan.options.window_us else None)
-        recorded = record(recorder, command, Path(name), env, seconds, plan.nsys_flags, plan.ncu)
+        recorded = Session(command, Path(name), env, seconds, plan.nsys, plan.nsys_flags, plan.ncu).record(
+            wanted
+        )
         phases, timeline = _timeline(plan, recorded)
         if plan.options.keep_report and recorded.report:
             timeline.files[f"report/{recorded.report.name}"] = recorded.report

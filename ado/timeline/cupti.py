@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ from ado.timeline.model import (
     kernel_kind,
     link_launches,
     new_activities,
-    of_kind,
 )
 from ado.toolchain import toolkit
 from ado.toolchain.ptx import demangle
@@ -43,7 +41,6 @@ _HOST_MEMORY = {HostMemory.PAGEABLE: (1,), HostMemory.PINNED: (2,), HostMemory.M
 _API_VERSION = re.compile(r"(_ptsz|_ptds|_v\d+)+$")
 _ERROR = re.compile("^error (.*)", re.MULTILINE)
 _FLUSH_S = 3.0
-_PROBE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -65,14 +62,6 @@ class Cupti:
 
         recording.ending = run_recorder(command, env, is_enough, recording.stop)
         return recording
-
-    def probe(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        """Only recording a launch shows that this CUPTI suits the driver and the GPU."""
-        with tempfile.TemporaryDirectory(prefix="ado-profile-") as folder:
-            timeline = self.record(command, Path(folder), env, _PROBE_S).read()
-        if not len(of_kind(timeline.activities, Kind.KERNEL)):
-            said = next(iter(timeline.warnings), "CUPTI recorded no launch.").rstrip(".")
-            raise InputError(f"{said}; install the CUPTI of the driver's CUDA version, or Nsight Systems")
 
 
 class Recording:

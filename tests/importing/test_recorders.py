@@ -9,8 +9,9 @@ import pytest
 from support import fake_gpu, fake_ncu
 from support.cli import ado
 from support.ncu_reports import sample
+from support.nsys_tools import FakeNsys
 from support.outside import outside
-from support.traces import no_pictures
+from support.traces import Trace, no_pictures
 
 from ado.timeline.operators import marking_environment
 from ado.toolchain import toolkit
@@ -68,6 +69,15 @@ def test_cupti_gives_the_timeline_and_ncu_the_kernel_with_its_operator(cupti, ns
     assert "regex:^_Z5scaleILi4EEvPf$" in ncu.calls[0]
 
 
+def test_an_nsys_that_misses_the_kernels_is_passed_over(cupti, monkeypatch):
+    blind = FakeNsys("old", Trace().call("cudaLaunchKernel", 0, 1).write())
+    monkeypatch.setattr("ado.timeline.nsys.programs", lambda name: [blind.path])
+    command = program(cupti, 5)
+    command[-1] = f"import os\nif 'ADO_RECORDING' in os.environ: {command[-1]}"
+    result, _ = profile(command, "--top", "0")
+    assert (result.runs[0]["runner"], "nsys saw launches but no kernel" in result.err) == ("cupti", True)
+
+
 def test_an_endless_program_is_ended_once_it_has_launched_enough(cupti):
     result, _ = profile(program(cupti, 10**9), "--top", "0", "--nvtx", "aten::linear")
     (run,) = result.runs
@@ -88,7 +98,7 @@ def test_the_recording_ends_where_the_program_starts_its_own_profiler(cupti, tmp
 @pytest.mark.parametrize("cause", ["no compiler", "CUPTI refuses"])
 def test_ncu_alone_names_the_kernels_and_claims_no_timeline(cupti, nsight, monkeypatch, tmp_path, cause):
     if cause == "no compiler":
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+        monkeypatch.setattr("ado.timeline.cupti.cache_dir", lambda name: tmp_path)
         monkeypatch.setenv("CC", "false")
     monkeypatch.setenv("CUPTI_REFUSES", "1")
     result, ncu = profile(program(cupti, 1), report=sample(nsight, "transposeCoalesced"))
@@ -107,7 +117,7 @@ def test_with_no_recorder_at_all_each_cause_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("refuses", "status", "told"), [(0, "ok", "by CUPTI"), (1, "missing", "NOT_COMPATIBLE")]
+    ("refuses", "status", "told"), [(0, "ok", "by cupti"), (1, "missing", "NOT_COMPATIBLE")]
 )
 def test_doctor_records_a_launch_before_it_says_ok(cupti, monkeypatch, refuses, status, told):
     fake_gpu.install(monkeypatch)

@@ -104,8 +104,11 @@ def test_what_a_constraint_excludes_is_said():
         "whole": launch(0, "n // 64", constraints=["n % 64 == 0"]),
         "large": launch(0, constraints=["n > 200"]),
         "empty": launch(0, "n // 64"),
+        "library": launch(0, "n // 64", yardstick=True),
     }
-    whole, large, empty = ado("run", *kernel(variants, edge_sizes=[{"n": 3}]), "variant=all", "--json").runs
+    chosen = kernel(variants, edge_sizes=[{"n": 3}])
+    whole, large, empty, library = ado("run", *chosen, "variant=all", "--json").runs
+    assert (library["status"], len(library["sizes"]), library["edge_sizes"]) == ("ok", 2, [])
     assert whole["warnings"] == ["Not checked at n=3: breaks the constraint n % 64 == 0."]
     assert (large["status"], large["error"]) == ("skipped", "at n=128: breaks the constraint n > 200")
     assert (empty["status"], "at n=3: " in empty["error"], "gives 0" in empty["error"]) == (
