@@ -344,3 +344,52 @@ BUG(barrier_inside_the_test_of_a_reduction) {
         }
     if (t == 0) b[blockIdx.x] = s[0];
 }
+
+BUG(one_grid_barrier_where_two_are_needed) {
+    for (int i = 1; i < 4; ++i) {
+        a[g] += i;  // race 1 0: write at byte 256 of a, which thread (63, 0, 0) of block (0, 0, 0) read
+        __syncthreads();
+        if (t == 0) {
+            __threadfence();
+            atomicAdd(b, 1);
+            while (*(volatile int*)b < 2 * i) {}
+        }
+        __syncthreads();
+        if (blockIdx.x == 0) b[64 + t] += a[127 - t];
+    }
+}
+
+BUG(shared_maximum_read_too_early) {
+    __shared__ int most;
+    if (t == 0) most = 0;
+    __syncthreads();
+    atomicMax(&most, a[g]);
+    b[g] = most;  // race 0 32: which thread (63, 0, 0) wrote
+}
+
+BUG(one_value_from_a_whole_warp_with_no_barrier) {
+    __shared__ int sum;
+    if (t < 32) sum = a[5];
+    b[g] = sum;  // race 0 32: read at byte 0 of sum
+}
+
+BUG(barrier_for_part_of_a_warp) {
+    asm volatile("bar.sync 1, %0;" ::"r"(a[48]));  // bad_operand 0 0: a barrier for 48 threads
+}
+
+BUG(wait_for_an_earlier_flag_than_the_data) {
+    for (int i = 0; i < 2 && g == 0; ++i) {
+        b[8 + i] = 7;
+        __threadfence();
+        atomicExch(b + i, 1);
+    }
+    if (g != 64) return;
+    while (!atomicAdd(b, 0)) {}
+    a[0] = b[9];  // race 1 0: read at byte 36 of b
+}
+
+BUG(maximum_that_the_first_block_happens_to_hold) {
+    atomicMax(b, a[127 - g]);  // race 1 0: atomic at byte 0 of b
+    __syncthreads();
+    b[1 + g / 2] = *b;
+}

@@ -63,6 +63,8 @@ CHOOSE(pipeline) {
                 if (IS(sum_before_wait)) out[t] = d[1];
                 MMA_WAIT(0);
             }
+            // @block_barrier_in_one_role deadlock: for threads that never come to its bar.sync
+            if (IS(block_barrier_in_one_role)) __syncthreads();
             if (t % 128 == 0 && !(IS(one_reader_never_arrives) && t)) ARRIVE(at(empty + s));
         }
         MMA_WAIT(0);
@@ -113,18 +115,41 @@ CHOOSE(staged) {
         __syncthreads();
         if (t == 0) {
             // @no_fence_for_store proxy_fence: missing proxy fence: bulk store at byte 0 of result
-            // @store_never_waited_for early_exit: the block exits while this bulk store may still read
             // @misaligned_store misaligned: it must be at a multiple of 16 bytes
             // @odd_size bad_operand: a bulk copy of 500 bytes
             STORE(out + 128 * round + IS(misaligned_store), at(result), IS(odd_size) ? 500 : 512);
             STORES_COMMIT;
-            if (!(IS(result_written_during_store) && !round) && !(IS(store_never_waited_for) && round)) STORES_READ(0);
+            if (!IS(result_written_during_store) && !(IS(store_never_waited_for) && round)) STORES_READ(0);
             if (!IS(stored_data_read_early) && !IS(result_written_during_store) && !round) STORES_DONE;
             // @stored_data_read_early race: only cp.async.bulk.wait_group without .read
             if (!IS(result_written_during_store) && !round) out[300] = out[0];
         }
         __syncthreads();
     }
+}
+
+// One block stores two tiles in bulk, and signals each to another block.
+CHOOSE(relay) {
+    __shared__ __align__(128) u32 tile[2][128];
+    volatile u32* flags = out + 512;
+    if (blockIdx.x == 1) {
+        while (!flags[1]) {}
+        // @signal_before_landing race: global-memory race: read at byte
+        out[256 + t] = out[t] + out[128 + t];
+        return;
+    }
+    tile[0][t] = tile[1][t] = in[t];
+    PROXY_FENCE;
+    __syncthreads();
+    for (int i = 0; i < 2 && t == 0; ++i) {
+        STORE(out + 128 * i, at(tile[i]), 512);
+        STORES_COMMIT;
+        if (i && !IS(signal_before_landing)) RUN("cp.async.bulk.wait_group 0;");
+        else RUN("cp.async.bulk.wait_group 1;");
+        __threadfence();
+        flags[i] = 1;
+    }
+    STORES_READ(0);
 }
 
 // Two blocks share each tile, half from each, and then read each other's sums.
@@ -155,6 +180,8 @@ __global__ void __cluster_dims__(2) pair(const u32* in, u32* out) {
         if (t == 0 && !IS(only_own_readers)) ARRIVE(in_block(at(&empty), peer));
     }
     if (IS(exit_before_last_arrival)) return;
+    // @wait_with_no_arrival bad_operand: each barrier.cluster.arrive needs one
+    if (IS(wait_with_no_arrival)) RUN("barrier.cluster.wait;");
     sums[t] = sum + rank;
     if (IS(block_barrier_for_cluster)) __syncthreads(); else CLUSTER_SYNC;
     // @exit_while_peer_reads early_exit: its cluster still uses its memory

@@ -13,7 +13,13 @@ from ado.toolchain.program import BuildRequest
 
 SOURCE = Path(__file__).with_name("hopper_bugs.cu")
 LINES = SOURCE.read_text().splitlines()
-SHAPES = {"pipeline": (1, 288), "staged": (1, 128), "pair": (2, 288), "registers": (1, 384)}
+SHAPES = {
+    "pipeline": (1, 288),
+    "staged": (1, 128),
+    "relay": (2, 128),
+    "pair": (2, 288),
+    "registers": (1, 384),
+}
 
 
 def read_bugs():
@@ -28,6 +34,10 @@ def read_bugs():
 
 
 BUGS = read_bugs()
+WARNINGS = {
+    "no_fence_after_cp_async": "missing proxy fence after the cp.async",
+    "store_never_waited_for": "exits while this bulk store may still read",
+}
 UNPLACED = {"parity_never_flips": "pipeline", "no_barrier_for_wgmma": "staged"}  # Either party may be named.
 
 
@@ -41,7 +51,7 @@ def entry(kernel, bug):
 @cache
 def program():
     pairs = [(kernel, "") for kernel in SHAPES] + [(kernel, bug) for bug, (kernel, *_) in BUGS.items()]
-    pairs += [(kernel, bug) for bug, kernel in UNPLACED.items()] + [("staged", "no_fence_after_cp_async")]
+    pairs += [(kernel, bug) for bug, kernel in UNPLACED.items()] + [("staged", bug) for bug in WARNINGS]
     return build(BuildRequest(SOURCE, "sm_90a", entries=tuple(entry(*pair) for pair in pairs)))
 
 
@@ -68,10 +78,21 @@ def test_a_race_names_the_lines_of_both_parties(bug):
     assert any("LOAD(" in line or "tile[i] =" in line for line in lines), str(fault)
 
 
-def test_no_fence_after_cp_async_is_a_warning():
-    result = provoke("staged", "no_fence_after_cp_async")[0]
+@pytest.mark.parametrize("bug", WARNINGS)
+def test_what_well_known_kernels_get_away_with_is_a_warning(bug):
+    result = provoke("staged", bug)[0]
     assert result.complete, str(result.fault)
-    assert "missing proxy fence after the cp.async" in result.warnings[0]
+    assert WARNINGS[bug] in result.warnings[0]
+
+
+def test_a_debug_build_may_move_its_accumulators_through_memory():
+    name = entry("pipeline", "")
+    debug = build(BuildRequest(SOURCE, "sm_90a", entries=(name,), flags=("-G",)))
+    _, data, expected = provoke("pipeline")
+    out = np.zeros_like(expected)
+    result = launch(debug.ptx, debug.kernels[name][0].symbol, *SHAPES["pipeline"], data, out)
+    assert result.complete, str(result.fault)
+    np.testing.assert_array_equal(out, expected)
 
 
 @pytest.mark.parametrize("kernel", SHAPES)

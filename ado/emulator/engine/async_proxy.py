@@ -7,12 +7,12 @@ them. The reads of a wgmma or a bulk store are pending until their thread waits,
 from typing import Any
 
 from ado.emulator.engine.clocks import (
-    AGREED,
     IN_FLIGHT,
     TAINTED,
     TIME_SHIFT,
     agent_of,
     happened_before,
+    is_own_value,
     pc_of,
     stamp,
     tick,
@@ -61,7 +61,7 @@ def begin_read(m: Machine, ins: Instruction, lane: int, host: int, size: int) ->
             unwritten, m.origin = True, ins.pc
         elif write & IN_FLIGHT:
             unwritten, m.origin = True, ins.pc | FROM_COPY
-        elif not write & AGREED and not happened_before(cluster, warp, lane, write):
+        elif not is_own_value(write, warp.agent) and not happened_before(cluster, warp, lane, write):
             report(m, RACE if agent_of(write) < m.cluster_warps else NOT_LANDED, ins, lane, granule, write)
         elif write & TAINTED:
             unwritten, m.origin = True, pc_of(write)

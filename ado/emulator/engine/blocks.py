@@ -20,6 +20,7 @@ from ado.emulator.engine.state import (
     SUSPECTED,
     WARP_BYTES,
     WARP_SIZE,
+    YIELDED,
     Block,
     Cluster,
     Instruction,
@@ -41,6 +42,7 @@ def _forget_accesses(m: Machine, cluster: Cluster) -> None:
         warp = warp_at(cluster, agent)
         fill_bytes(warp.lane_known.ctypes.data, 0, WARP_SIZE * WARP_SIZE * 4)
         warp.stores_landed = 0
+        warp.commit_times[:] = 0
 
 
 @inline
@@ -67,7 +69,7 @@ def _start_block(m: Machine, cluster: Cluster, block: Block) -> None:
         warp = warp_at(block, index)
         warp.live = (1 << min(WARP_SIZE, m.threads - index * WARP_SIZE)) - 1
         warp.polls = warp.polled = warp.last_polled = warp.idle_polls = warp.refused = 0
-        warp.oldest_event = warp.pending_count = warp.cluster_arrived = 0
+        warp.oldest_event = warp.pending_count = warp.cluster_arrived = warp.cluster_owed = 0
         warp.register_count = m.register_count
         warp.product_group = warp.products_done = warp.product_group + 1
         move_lanes(warp, m.entry, ALL_LANES)
@@ -107,7 +109,9 @@ def _enter(m: Machine, block: Block) -> None:
 
 
 @inline
-def _run_block(m: Machine, block: Block) -> None:
+def _run_block(m: Machine, block: Block) -> bool:
+    """True if a warp gave way to other clusters."""
+    yielded = False
     for index in range(m.warp_count):
         m.warp = block.warps + index * WARP_BYTES
         warp = as_warp(m.warp)
@@ -115,29 +119,32 @@ def _run_block(m: Machine, block: Block) -> None:
             run_warp(m, warp)
             if m.stop == SUSPECTED:
                 warp.frozen, m.stop = 1, RUNNING
+            elif m.stop == YIELDED:
+                yielded, m.stop = True, RUNNING
             if m.stop != RUNNING:
-                return
+                break
+    return yielded
 
 
 @inline
-def _run_round(m: Machine, cluster: Cluster, entered: int) -> int:
+def _run_round(m: Machine, cluster: Cluster, entered: int) -> tuple[int, bool]:
     """Give each warp a turn. Takes and returns the block whose numbers the constant pool holds."""
     executed, progress = m.executed, m.progress
-    m.spun = 0
+    m.spun, yielded = 0, False
     for rank in range(m.cluster_size):
         m.block = cluster.blocks + rank * BLOCK_BYTES
         block = block_at(cluster, rank)
         if block.live_warps and entered != block.number:
             entered = block.number
             _enter(m, block)
-        _run_block(m, block)
+        yielded |= _run_block(m, block)
         if m.stop != RUNNING:
-            return entered
+            return entered, yielded
     if m.executed == executed:
         m.stop = FAULTED
         m.fault = DEADLOCK if m.fault == NO_FAULT else m.fault
     cluster.idle_rounds = cluster.idle_rounds + m.spun if m.progress == progress else 0
-    return entered
+    return entered, yielded
 
 
 def run(m: Machine, _: Instruction, __: int) -> None:
@@ -154,7 +161,7 @@ def run(m: Machine, _: Instruction, __: int) -> None:
                 continue
             _start(m, cluster)
         skipped = 0
-        entered = _run_round(m, cluster, entered)
+        entered, yielded = _run_round(m, cluster, entered)
         if m.stop != RUNNING:
             return
         if not cluster.live_blocks:
@@ -167,3 +174,5 @@ def run(m: Machine, _: Instruction, __: int) -> None:
             m.stalled += 1
             if m.stalled > m.context_count and m.may_grow and m.next_cluster < m.cluster_count:
                 m.stop = NEEDS_BLOCK
+        elif yielded and m.fault == NO_FAULT:
+            m.turn = (m.turn + 1) % m.context_count

@@ -5,23 +5,29 @@ each, and then its horizon: how many of the releases to the whole GPU it has see
 Where hardware orders more than the PTX memory model promises (shuffles, locks without fences), so do these.
 """
 
-from ado.emulator.engine.intrinsics import as_cluster, as_warp, i32, i64, warp_size
+from ado.emulator.engine.intrinsics import as_cluster, as_warp, i32, i64, lowest_bit, warp_size
 from ado.emulator.engine.lanes import has
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
     BLOCK_SCOPE,
     CLUSTER_SCOPE,
     GPU_SCOPE,
+    HORIZON_COUNT,
+    READ,
+    RUNNING,
     WARP_SIZE,
+    YIELDED,
     Cluster,
     Instruction,
     Machine,
     Warp,
 )
+from ado.emulator.memory import WINDOW_BITS
 
 # An access is remembered as time | pc | flags | agent | lane.
 THREAD_MASK = 0xFFFF
-AGREED = 1 << 16  # Several threads wrote this same value, or it is the target of a compare-and-swap.
+AGREED = 1 << 16  # Several threads wrote this same value. The lane is then MANY_WARPS, or 0 for one warp's.
+MANY_WARPS = 31
 TAINTED = 1 << 17  # It holds unwritten data; the pc is that of the first read.
 IN_FLIGHT = 1 << 18  # A cp.async will write it.
 PC_SHIFT = 19
@@ -66,10 +72,25 @@ def happened_before(cluster: Cluster, warp: Warp, lane: int, access: int) -> boo
     return agent == warp.agent and (access & 31 == lane or time < warp.lane_known[lane, access & 31])
 
 
+@inline
+def agreed(write: int, agent: int) -> int:
+    """The entry for a write whose value `agent` has written too."""
+    is_wide = agent_of(write) != agent or (write & AGREED and write & 31 == MANY_WARPS)
+    return write & ~31 | AGREED | (MANY_WARPS if is_wide else 0)
+
+
+@inline
+def is_own_value(write: int, agent: int) -> bool:
+    """Whether this agent may be among those that wrote the same."""
+    return write & AGREED != 0 and (write & 31 == MANY_WARPS or agent_of(write) == agent)
+
+
 @jit
 def may_race(m: Machine, ins: Instruction, other: Instruction, agent: int) -> bool:
     """May these two go unordered? `agent` made the other, or is -1 for one in another cluster."""
     own = as_warp(m.warp).agent
+    if ins.peeks and other.peeks and (ins.access == READ or other.access == READ):
+        return True
     if ins.volatile and other.volatile:
         if agent == own:  # Right only while the warp stays converged, which nothing promises.
             ins.warning = other.pc + 1
@@ -107,14 +128,41 @@ def release(m: Machine) -> None:
         cluster.releases += 1
 
 
+@jit
+def pass_horizon(m: Machine, ins: Instruction, horizon: int) -> int:
+    """Leave a horizon at the global words in hand, and return the furthest there. Some words share one."""
+    furthest, lanes = 0, m.global_lanes
+    while lanes:
+        address = m.address[lowest_bit(lanes)]
+        lanes &= lanes - 1
+        for word in range(address >> 2, (address + ins.size + 3) >> 2):
+            place = i64(m.horizons + 8 * ((word + (address >> WINDOW_BITS) * 0x9E37) % HORIZON_COUNT))
+            place[0] = max(place[0], horizon)
+            furthest = max(furthest, place[0])
+    return furthest
+
+
 @inline
-def acquire(m: Machine) -> None:
+def acquire(m: Machine, ins: Instruction) -> None:
     cluster, warp = as_cluster(m.cluster), as_warp(m.warp)
     if warp.acquired != cluster.releases:
         warp.acquired = cluster.releases
         merge(m, warp.known, cluster.released)
-    if m.global_lanes:
-        i64(warp.known)[m.clock_width - 1] = m.releases
+    if m.global_lanes and m.releases:
+        horizon = max(pass_horizon(m, ins, 0), i64(warp.known)[m.clock_width - 1])
+        m.signalled |= horizon != i64(warp.known)[m.clock_width - 1]
+        i64(warp.known)[m.clock_width - 1] = horizon
+
+
+@inline
+def give_way(m: Machine) -> None:
+    """After a signal between clusters, each that waits gets to see it before any can send the next.
+
+    Otherwise one that leaves a grid's barrier late would seem to have waited for the following one too.
+    """
+    if m.signalled and m.context_count > 1 and m.stop == RUNNING:
+        m.stop = YIELDED
+    m.signalled = 0
 
 
 @jit

@@ -4,12 +4,13 @@ Each word has two entries of 32 bits: its last plain write, and one of the acces
 (reads, atomics and volatile stores). What an entry displaces goes to a table of spares, of fixed size.
 
 Within a cluster, its clocks give the order. An event reaches other clusters by a fence and then a strong
-write, which numbers it as released; a strong read moves a warp's horizon past all releases so far.
+write, which numbers it as released; a strong read moves a warp's horizon past all releases up to the
+last write of that word.
 """
 
 from typing import Any
 
-from ado.emulator.engine.clocks import TIME_SHIFT, happened_before, may_race, pass_fence, tick
+from ado.emulator.engine.clocks import TIME_SHIFT, happened_before, may_race, pass_fence, pass_horizon, tick
 from ado.emulator.engine.global_memory import buffer_at, offset_in_buffer
 from ado.emulator.engine.intrinsics import as_cluster, as_event, as_warp, i32, i64, lowest_bit, warp_size
 from ado.emulator.engine.lanes import fail, has, instruction_at, warp_at
@@ -98,6 +99,13 @@ def _event_now(m: Machine, ins: Instruction) -> int:
     return number
 
 
+@inline
+def _has_proxy_fence(m: Machine, event: Any) -> bool:
+    """After the event. For one in another cluster, it must do that the kernel has any for global memory."""
+    is_later = not _is_ours(m, event) or event.time < i64(as_cluster(m.cluster).proxied_global)[event.agent]
+    return is_later and m.has_proxy_fence != 0
+
+
 @jit
 def _check(m: Machine, ins: Instruction, now: int, earlier: int, address: int) -> None:
     if not now & earlier & _BYTES or now & _IDLE:
@@ -108,10 +116,8 @@ def _check(m: Machine, ins: Instruction, now: int, earlier: int, address: int) -
         return
     address += lowest_bit((now & earlier & _BYTES) >> _BYTES_SHIFT)
     if _is_ordered(m, lane, earlier):
-        if reads and ins.bulk and not other.bulk and not m.has_proxy_fence:
+        if ins.bulk and not other.bulk and not was_read and not _has_proxy_fence(m, event):
             fail(m, NO_GLOBAL_PROXY_FENCE, ins, lane, address, earlier)
-    elif (reads or was_read) and ins.peeks and other.peeks:
-        return
     elif not may_race(m, ins, other, event.agent + 0 if _is_ours(m, event) else -1):
         fail(m, GLOBAL_RACE, ins, lane, address, earlier)
 
@@ -220,18 +226,33 @@ def fence_for_gpu(m: Machine) -> None:
 
 
 @jit
-def release_to_gpu(m: Machine, ins: Instruction) -> None:
-    """After a strong write to global memory: it signals what came before it and has passed a fence."""
+def _release_events(m: Machine) -> None:
     cluster, warp = as_cluster(m.cluster), as_warp(m.warp)
-    if ins.publishes:
-        fence_for_gpu(m)
-    if not cluster.has_fenced or not m.checking:
-        return
-    m.releases += 1
+    number = m.releases + 1
     for agent in range(m.cluster_warps):
         known = tick(m) if agent == warp.agent else max(i64(warp.known)[agent], cluster.synced)
         other, limit = warp_at(cluster, agent), min(known, i64(cluster.fenced)[agent])
-        while other.oldest_event and _event(m, other.oldest_event).time < limit:
-            event = _event(m, other.oldest_event)
-            event.released = m.releases if _has_landed(m, event) else 0
-            other.oldest_event = event.next
+        following, kept = other.oldest_event, 0  # A bulk store that has not landed stays in the list.
+        while following and _event(m, following).time < limit:
+            event = _event(m, following)
+            if not _has_landed(m, event):
+                kept = following
+            else:
+                event.released, m.releases, m.signalled = number, number, 1
+                if kept:
+                    _event(m, kept).next = event.next
+                else:
+                    other.oldest_event = event.next
+                other.newest_event = kept if following == other.newest_event else other.newest_event
+            following = event.next + 0
+
+
+@inline
+def release_to_gpu(m: Machine, ins: Instruction) -> None:
+    """After a strong write to global memory: it signals what came before it and has passed a fence."""
+    if ins.publishes:
+        fence_for_gpu(m)
+    if as_cluster(m.cluster).has_fenced and m.checking:
+        _release_events(m)
+    if m.releases:
+        pass_horizon(m, ins, m.releases)

@@ -5,7 +5,6 @@ nothing, so many threads may set one flag.
 """
 
 from ado.emulator.engine.clocks import (
-    AGREED,
     IN_FLIGHT,
     PC_MASK,
     PC_SHIFT,
@@ -13,7 +12,9 @@ from ado.emulator.engine.clocks import (
     THREAD_MASK,
     TIME_SHIFT,
     agent_of,
+    agreed,
     happened_before,
+    is_own_value,
     may_race,
     pc_of,
     stamp,
@@ -54,7 +55,9 @@ def _tainted(access: int, origin: int) -> int:
 def _races(m: Machine, ins: Instruction, lane: int, earlier: int) -> bool:
     if happened_before(as_cluster(m.cluster), as_warp(m.warp), lane, earlier):
         return False
-    return not (ins.strong and may_race(m, ins, instruction_at(m, pc_of(earlier)), agent_of(earlier)))
+    return not (
+        ins.strong | ins.peeks and may_race(m, ins, instruction_at(m, pc_of(earlier)), agent_of(earlier))
+    )
 
 
 @inline
@@ -71,7 +74,8 @@ def _check_read(m: Machine, ins: Instruction, now: int, granule: int, byte: int)
     cluster, lane = as_cluster(m.cluster), now & 31
     write = i64(cluster.writes)[granule]
     written = write >> TIME_SHIFT >= cluster.started
-    if written and not write & (AGREED | IN_FLIGHT) and _races(m, ins, lane, write):
+    is_known = write & IN_FLIGHT or is_own_value(write, agent_of(now))
+    if written and not is_known and _races(m, ins, lane, write):
         report(m, RACE if agent_of(write) < m.cluster_warps else NOT_LANDED, ins, lane, granule, write)
     elif not written or write & (TAINTED | IN_FLIGHT):
         begin_tainting(m)
@@ -133,18 +137,18 @@ def _write_granule(m: Machine, ins: Instruction, now: int, granule: int) -> None
             now = _tainted(now, m.origin)
     elif written and not has(m.changed_lanes, lane) and not (write | now) & (TAINTED | IN_FLIGHT):
         if clashes and ins.access != UPDATE:
-            writes[granule] = write | AGREED
+            writes[granule] = agreed(write, agent_of(now))
         if not clashes or ins.access != UPDATE:
             return
     elif clashes and not has(m.changed_lanes, lane):
         clashes = False
     if clashes:
         report(m, RACE, ins, lane, granule, write)
-    elif not now & AGREED:
+    else:
         for read in (reads[granule], reads[granule + m.granules]):
             if _races(m, ins, lane, read):
                 report(m, RACE if written else NOT_LANDED, ins, lane, granule, read)
-    is_plain = written and not write & (AGREED | TAINTED) and not instruction_at(m, pc_of(write)).strong
+    is_plain = written and not write & TAINTED and not instruction_at(m, pc_of(write)).strong
     if ins.access == UPDATE and is_plain:  # Other threads' atomics may still race with this one's clearing.
         reads[granule + m.granules] = write
     writes[granule] = now
@@ -178,7 +182,6 @@ def watch(m: Machine, ins: Instruction, mask: int) -> None:
     now = stamp(cluster, as_warp(m.warp).agent, ins.pc)
     if ins.access != READ:
         now |= IN_FLIGHT if ins.access == ASYNC_WRITE else 0
-        now |= AGREED if ins.access == UPDATE and ins.peeks else 0
         _write(m, ins, mask, now)
         return
     if m.contiguous:

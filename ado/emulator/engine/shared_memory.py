@@ -78,9 +78,10 @@ def note_visit(m: Machine, rank: int, access: int) -> None:
 def locate(m: Machine, ins: Instruction, lane: int, address: int, size: int, align: int, rank: int) -> int:
     """Where in this process the bytes are that block `rank` has at a shared address; 0 after a fault."""
     cluster, own = as_cluster(m.cluster), SHARED_START + (address & ((1 << RANK_SHIFT) - 1))
-    if rank >= m.cluster_size and m.cluster_size > 1:
+    is_inside = _within_variable(m, own, own, size)
+    if rank >= m.cluster_size and is_inside:
         fail(m, BAD_OPERAND, ins, lane, rank, BAD_RANK)
-    elif rank >= m.cluster_size or not _within_variable(m, own, own, size):
+    elif not is_inside:
         ins.size = size
         fail(
             m, OUT_OF_BOUNDS, ins, lane, own if m.cluster_size > 1 else SHARED_START + address % (1 << 32), 0

@@ -51,7 +51,7 @@ WEAK, BLOCK_SCOPE, CLUSTER_SCOPE, GPU_SCOPE = range(4)
 # Instruction.taint: how unwritten data passes from sources to results.
 SPREADS, SELECTS, ZERO_ABSORBS, TRUE_ABSORBS, BY_HANDLER = range(5)
 # Machine.stop
-RUNNING, FINISHED, PAUSED, NEEDS_BLOCK, HOST_CALL, FAULTED, SUSPECTED = range(7)
+RUNNING, FINISHED, PAUSED, NEEDS_BLOCK, HOST_CALL, FAULTED, SUSPECTED, YIELDED = range(8)
 # Machine.fault
 (
     NO_FAULT, OUT_OF_BOUNDS, MISALIGNED, RACE, UNWRITTEN, SKIPPED_BARRIER, SPLIT_BARRIER, DEADLOCK,
@@ -60,7 +60,10 @@ RUNNING, FINISHED, PAUSED, NEEDS_BLOCK, HOST_CALL, FAULTED, SUSPECTED = range(7)
     NO_GLOBAL_PROXY_FENCE,
 ) = range(23)  # fmt: skip
 # Machine.fault_other, for BAD_OPERAND
-BAD_RANK, BAD_SIZE, BAD_COUNT, BAD_MAP, WRONG_RANK, BAD_CORNER, FOREIGN_MBARRIER, PART_WARPGROUP = range(8)
+(
+    BAD_RANK, BAD_SIZE, BAD_COUNT, BAD_MAP, WRONG_RANK, BAD_CORNER, FOREIGN_MBARRIER, PART_WARPGROUP,
+    BAD_BYTE_COUNT, BAD_BARRIER, BAD_THREAD_COUNT, UNPAIRED_BARRIER,
+) = range(12)  # fmt: skip
 
 
 def _record(names: str, **arrays: tuple[Any, ...]) -> np.dtype:
@@ -116,6 +119,7 @@ BUFFER = _record("host size touched read_sectors written_sectors touched_sectors
 # One warp's accesses to global memory by one instruction at one time, which the shadow refers to.
 EVENT = np.dtype([(name, np.int32) for name in ("cluster", "agent", "pc", "time", "released", "next")])
 EVENT_COUNT = 1 << 22
+HORIZON_COUNT = 1 << 16
 SPARE_COUNT = 1 << 20
 RECENT_EVENTS = 16
 
@@ -129,11 +133,13 @@ COPY_RING = 128
 # A wgmma or a bulk store that may still read shared memory. Each warp has a list of them.
 PENDING = _record("pc lane group time unwritten first second")
 PENDING_COUNT = 256
+GROUPS_KEPT = 8
 
 # `bytes_due` and `bytes_come` are of the phase in hand. `seen` is the last phase that a wait saw,
 # and `unseen` says that none has seen its last copy.
 MBARRIER = _record(
-    "agent initialized phase seen expected pending bytes_due bytes_come unseen arrive_pc expect_pc copy_pc"
+    "agent initialized phase seen expected pending bytes_due bytes_come bytes_before unseen"
+    " arrive_pc expect_pc copy_pc"
 )
 
 # A clock is an address: see clocks.py.
@@ -143,7 +149,7 @@ WARP = _record(
     " frozen"  # It was about to use unwritten data.
     " polls polled last_polled polled_global idle_polls seen_progress"  # To tell a spin-wait.
     " refused wait_pc wait_address"  # The lanes whose last wait failed, and where.
-    " acquired barrier_votes barrier_voters cluster_arrived cluster_waiting register_count"
+    " acquired barrier_votes barrier_voters cluster_arrived cluster_waiting cluster_owed register_count"
     " known"  # A clock: by agent, its accesses before this time happened before ours.
     " oldest_event newest_event"  # Those that other blocks cannot know of yet.
     " stores_landed"  # Its bulk stores from before this time are complete.
@@ -157,6 +163,7 @@ WARP = _record(
     copies_done=_PER_LANE,
     copy_group=_PER_LANE,
     bulk_group=_PER_LANE,
+    commit_times=(np.int64, GROUPS_KEPT),  # Of its last groups of bulk stores.
     recent_events=(np.int64, RECENT_EVENTS),
 )
 
@@ -175,7 +182,7 @@ CLUSTER = _record(
     " writes reads"  # The shadow of shared memory.
     " time started synced accessed releases"  # The logical time.
     " clocks clock_bytes phase_clocks released"
-    " proxied fenced has_fenced"  # Clocks of what has passed a proxy fence, and a fence for the whole GPU.
+    " proxied proxied_global fenced has_fenced"  # Clocks of what has passed each kind of fence.
     " arriving arrived barrier_phases"  # barrier.cluster: the clocks of this phase and the last.
 )
 
@@ -186,11 +193,11 @@ MACHINE = _record(
     " grid_x grid_y cluster_x cluster_y cluster_z cluster_size block_slots"
     " threads warp_count cluster_warps slot_count stack_bytes register_count"
     " cluster_list cluster_count next_cluster blocks_run contexts context_count may_grow turn stalled"
-    " progress changes spun"
+    " progress changes spun signalled"
     " counting checking buffers buffer_count segments segment_count shared_bytes granule_bits granules"
     " clock_width"
     " by_clocks"  # Some agents are outside a block's barriers, so that those do not order everything.
-    " events event_count spares releases has_proxy_fence"
+    " events event_count spares horizons releases has_proxy_fence"
     " l1 l1_sets l1_reciprocal l2 l2_sets l2_reciprocal sm_count"
     " hot_addresses hottest_requests hottest_lanes seen_words stamp pipeline_depth"
     " lowest highest contiguous shared_lanes global_lanes watched_lanes changed_lanes unwritten_lanes origin"

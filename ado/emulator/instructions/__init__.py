@@ -26,7 +26,8 @@ from ado.emulator.instructions import (  # noqa: F401
     wgmma,
     wmma,
 )
+from ado.emulator.instructions.bulk_copy import finish_stores
 from ado.emulator.instructions.calls import begin_kernel
 from ado.emulator.instructions.wgmma import guard_registers
 
-__all__ = ["begin_kernel", "guard_registers"]
+__all__ = ["begin_kernel", "finish_stores", "guard_registers"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ado.emulator.engine.clocks import AGREED, IN_FLIGHT, TIME_SHIFT, happened_before, stamp
+from ado.emulator.engine.clocks import IN_FLIGHT, TIME_SHIFT, agreed, happened_before, stamp
 from ado.emulator.engine.global_memory import bytes_left
 from ado.emulator.engine.intrinsics import as_block, as_cluster, as_copy, as_warp, i8, i32, i64, lowest_bit
 from ado.emulator.engine.lanes import fail, has, operand
@@ -50,7 +50,7 @@ def _land_oldest(m: Machine, lane: int) -> None:
             if not landed:
                 writes[granule] = now
             elif not happened_before(cluster, warp, lane, write):
-                writes[granule] = write | AGREED
+                writes[granule] = agreed(write, warp.agent)
 
 
 @jit

@@ -1,6 +1,6 @@
 """atom, red and fences. One warp runs at a time, so memory is always in order."""
 
-from ado.emulator.engine.clocks import acquire, pass_fence, release
+from ado.emulator.engine.clocks import acquire, give_way, pass_fence, release
 from ado.emulator.engine.formats import flushed, narrow, widen
 from ado.emulator.engine.global_races import fence_for_gpu, release_to_gpu
 from ado.emulator.engine.intrinsics import (
@@ -105,11 +105,12 @@ def atomic(m: Machine, ins: Instruction, mask: int) -> None:
             poke(address, size, new)
             changed |= ((old ^ new) & keep != 0) << lane
             olds[lane] = old
-    m.changed_lanes = changed
+    # Whether a min or a max changes anything is down to the data.
+    m.changed_lanes = mask if MINIMUM <= ins.mode <= MAXIMUM else changed
     m.changes += changed & m.global_lanes != 0
     if ins.results_used:
         note_poll(m, operand(m, ins, 0), mask)
-        acquire(m)
+        acquire(m, ins)
     watch(m, ins)
     if m.global_lanes:
         release_to_gpu(m, ins)
@@ -119,6 +120,7 @@ def atomic(m: Machine, ins: Instruction, mask: int) -> None:
         release(m)
     if ins.follows:
         note_bypass(m, ins, mask)
+    give_way(m)
 
 
 def fence(m: Machine, ins: Instruction, mask: int) -> None:
@@ -128,9 +130,11 @@ def fence(m: Machine, ins: Instruction, mask: int) -> None:
 
 
 def proxy_fence(m: Machine, ins: Instruction, mask: int) -> None:
-    """`flag` says that it covers shared memory."""
+    """`flag` says that it covers shared memory, and `bulk` global memory."""
     if m.checking and ins.flag:
         pass_fence(m, as_cluster(m.cluster).proxied)
+    if m.checking and ins.bulk:
+        pass_fence(m, as_cluster(m.cluster).proxied_global)
 
 
 @instruction("atom", "red")

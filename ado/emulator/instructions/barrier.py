@@ -10,7 +10,6 @@ from ado.emulator.engine.intrinsics import (
     as_barrier,
     as_block,
     as_cluster,
-    as_pending,
     as_warp,
     copy_bytes,
     i64,
@@ -21,14 +20,17 @@ from ado.emulator.engine.intrinsics import (
 from ado.emulator.engine.lanes import block_at, fail, has, instruction_at, operand, set_lanes, warp_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
+    BAD_BARRIER,
+    BAD_OPERAND,
+    BAD_THREAD_COUNT,
     BARRIER_BYTES,
     CONTROL,
     EARLY_EXIT,
     NAMED_BARRIERS,
     NO_FAULT,
-    PENDING_BYTES,
     SKIPPED_BARRIER,
     SPLIT_BARRIER,
+    UNPAIRED_BARRIER,
     WARP_SIZE,
     Block,
     Instruction,
@@ -138,12 +140,17 @@ def arrive(m: Machine, ins: Instruction, mask: int) -> None:
     number, thread = operand(m, ins, 0)[lane] & (NAMED_BARRIERS - 1), warp.index * WARP_SIZE + lane
     if ins.mode == _WAIT_FOR_WARPGROUP:
         number = NAMED_BARRIERS + warp.index // 4
+    named, threads = operand(m, ins, 0)[lane] & 0xFFFFFFFF, operand(m, ins, 1)[lane] & 0xFFFFFFFF
+    if named >= NAMED_BARRIERS:
+        fail(m, BAD_OPERAND, ins, lane, named, BAD_BARRIER)
+    elif threads % WARP_SIZE and threads != m.threads:
+        fail(m, BAD_OPERAND, ins, lane, threads, BAD_THREAD_COUNT)
     barrier = _barrier(block, number)
     if has(block.busy_barriers, number) and barrier.pc != ins.pc and ins.barrier_bit and not barrier.expected:
         _check_same_barrier(m, ins, barrier, thread)
     block.busy_barriers |= 1 << number
     barrier.pc, barrier.thread = ins.pc, thread
-    barrier.expected = ((operand(m, ins, 1)[lane] & 0xFFFFFFFF) + WARP_SIZE - 1) // WARP_SIZE
+    barrier.expected = (threads + WARP_SIZE - 1) // WARP_SIZE
     barrier.votes += popcount(true_lanes(operand(m, ins, 2)) & mask)
     barrier.voters += popcount(mask)
     warp.arrived[number] |= mask
@@ -182,6 +189,9 @@ def _settle_cluster(m: Machine) -> None:
 
 def arrive_in_cluster(m: Machine, ins: Instruction, mask: int) -> None:
     warp = as_warp(m.warp)
+    if mask & warp.cluster_owed:
+        fail(m, BAD_OPERAND, ins, lowest_bit(mask & warp.cluster_owed), 0, UNPAIRED_BARRIER)
+    warp.cluster_owed |= mask
     warp.cluster_arrived |= mask
     if m.checking:
         publish(m, warp, as_cluster(m.cluster).arriving)
@@ -190,6 +200,9 @@ def arrive_in_cluster(m: Machine, ins: Instruction, mask: int) -> None:
 
 def wait_for_cluster(m: Machine, ins: Instruction, mask: int) -> None:
     warp = as_warp(m.warp)
+    if mask & ~warp.cluster_owed:
+        fail(m, BAD_OPERAND, ins, lowest_bit(mask & ~warp.cluster_owed), 0, UNPAIRED_BARRIER)
+    warp.cluster_owed &= ~mask
     warp.cluster_waiting |= mask & warp.cluster_arrived
     warp.at_barrier |= warp.cluster_waiting
 
@@ -205,13 +218,7 @@ def _check_departure(m: Machine, ins: Instruction, lane: int) -> None:
     for agent in range(m.clock_width - 1):
         visit = i64(block.visits)[agent]
         if visit >> TIME_SHIFT >= max(started, i64(block.departed)[agent]):
-            fail(m, EARLY_EXIT, ins, lane, -1, visit)
-    for index in range(m.warp_count):
-        warp = warp_at(block, index)
-        for place in range(warp.pending_count):
-            pc = as_pending(warp.pending + place * PENDING_BYTES).pc
-            if instruction_at(m, pc).bulk:
-                fail(m, EARLY_EXIT, ins, lane, pc, 0)
+            fail(m, EARLY_EXIT, ins, lane, 0, visit)
 
 
 def exit_threads(m: Machine, ins: Instruction, mask: int) -> None:

@@ -31,6 +31,7 @@ from ado.emulator.engine.state import (
     BAD_OPERAND,
     BAD_SIZE,
     FOREIGN_MBARRIER,
+    GROUPS_KEPT,
     MISALIGNED,
     PENDING_BYTES,
     READ,
@@ -45,10 +46,11 @@ from ado.emulator.engine.state import (
 from ado.emulator.engine.taint import forbid, taint_of
 from ado.emulator.instructions.access import take_scope
 from ado.emulator.instructions.atomic import EXCHANGE, OPERATIONS, combine
+from ado.emulator.instructions.barrier import exit_threads
 from ado.emulator.instructions.load_store import decode_hint
 from ado.emulator.instructions.mbarrier import complete_bytes, open_mbarrier
 from ado.emulator.program.decoding import Op, instruction
-from ado.emulator.program.steps import CONTROL_PIPE, LSU, Constant, Value
+from ado.emulator.program.steps import CONTROL_PIPE, LSU, Constant, Listing, Step, Value
 from ado.emulator.ptx.syntax import TYPES, Operand
 from ado.emulator.tensor_map import ELEMENTS, MAGIC, MAP_BYTES, MAX_RANK
 
@@ -325,8 +327,10 @@ def send_values(m: Machine, ins: Instruction, mask: int) -> None:
 
 
 def commit_group(m: Machine, ins: Instruction, mask: int) -> None:
+    warp = as_warp(m.warp)
+    warp.commit_times[warp.bulk_group[lowest_bit(mask)] % GROUPS_KEPT] = tick(m)
     for lane in range(WARP_SIZE):
-        as_warp(m.warp).bulk_group[lane] += (mask >> lane) & 1
+        warp.bulk_group[lane] += (mask >> lane) & 1
 
 
 def wait_group(m: Machine, ins: Instruction, mask: int) -> None:
@@ -337,14 +341,29 @@ def wait_group(m: Machine, ins: Instruction, mask: int) -> None:
         is_store = instruction_at(m, pending.pc).bulk and has(mask, pending.lane)
         if is_store and pending.group < warp.bulk_group[pending.lane] - keep:
             end_read(m, pending, pending.first, pending.second)
+            if keep < 0:  # PTX forbids this, but well-known kernels do it.
+                instruction_at(m, pending.pc).warning = pending.pc + 1
         else:
             copy_bytes(
                 warp.pending + kept * PENDING_BYTES, warp.pending + index * PENDING_BYTES, PENDING_BYTES
             )
             kept += 1
     warp.pending_count = kept
-    if not ins.flag:
-        warp.stores_landed = tick(m)
+    if not ins.flag and keep < GROUPS_KEPT:
+        group = warp.bulk_group[lowest_bit(mask)] - keep - 1
+        warp.stores_landed = max(warp.stores_landed, warp.commit_times[group % GROUPS_KEPT])
+
+
+def finish_stores(listing: Listing) -> Listing:
+    """Add a wait to each exit, so that a store which nothing waits for is checked too."""
+    finished: Listing = []
+    for item in listing:
+        if isinstance(item, Step) and item.handler is exit_threads:
+            wait = Step(wait_group, [], [Constant(-1)], item.line, fields={"flag": True})
+            wait.guard, wait.guard_negated = item.guard, item.guard_negated
+            finished.append(wait)
+        finished.append(item)
+    return finished
 
 
 def _take_operation(op: Op) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ado.emulator.engine.clocks import acquire, release
+from ado.emulator.engine.clocks import acquire, give_way, release
 from ado.emulator.engine.global_races import release_to_gpu
 from ado.emulator.engine.intrinsics import as_block, commit, i32, lowest_bit, scratch, warp_size
 from ado.emulator.engine.lanes import extend, has, operand, peek, poke
@@ -69,7 +69,8 @@ def load(m: Machine, ins: Instruction, mask: int) -> None:
     if ins.strong:
         note_poll(m, operand(m, ins, 0), mask)
         if not ins.volatile:
-            acquire(m)
+            acquire(m, ins)
+            give_way(m)
 
 
 @jit
@@ -115,6 +116,7 @@ def store(m: Machine, ins: Instruction, mask: int) -> None:
         release(m)
         if m.global_lanes:
             release_to_gpu(m, ins)
+            give_way(m)
     if ins.follows:
         note_bypass(m, ins, mask)
 

@@ -19,6 +19,7 @@ from ado.emulator.engine.intrinsics import (
 from ado.emulator.engine.lanes import block_at, counts_of, fail, operand
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.state import (
+    BAD_BYTE_COUNT,
     BAD_COUNT,
     BAD_OPERAND,
     EARLY_MBARRIER,
@@ -79,7 +80,7 @@ def _settle(m: Machine, barrier: Any) -> None:
     m.changes += 1
     if barrier.pending or barrier.bytes_due != barrier.bytes_come:
         return
-    barrier.phase += 1
+    barrier.phase, barrier.bytes_before = barrier.phase + 1, barrier.bytes_due
     barrier.pending, barrier.bytes_due, barrier.bytes_come = barrier.expected, 0, 0
     if m.checking:
         i64(_clock(m, barrier, 0))[barrier.agent] = tick(m)
@@ -121,6 +122,8 @@ def _arrive(m: Machine, ins: Instruction, lane: int, barrier: Any, count: int, s
     if count > barrier.pending:
         fail(m, EXTRA_ARRIVAL, ins, lane, m.host[lane] - as_cluster(m.cluster).shared, count)
         return
+    if size > _COUNT_MASK:
+        fail(m, BAD_OPERAND, ins, lane, size, BAD_BYTE_COUNT)
     if size:
         barrier.bytes_due, barrier.expect_pc = barrier.bytes_due + size, ins.pc
     if count:

@@ -98,7 +98,7 @@ class Resident:
     def _give_clocks(self, width: int) -> None:
         """They are one array, so that the engine can clear them all."""
         fields = [self.warps["known"], self.barriers["clock"], self.blocks["departed"], self.blocks["visits"]]
-        names = ("released", "proxied", "fenced", "arriving", "arrived", "phase_clocks")
+        names = ("released", "proxied", "proxied_global", "fenced", "arriving", "arrived", "phase_clocks")
         fields += [self.cluster[name] for name in names]
         count = sum(map(len, fields)) + 2 * (width - len(self.warps) - 1)
         clocks = np.zeros((count, width), np.int64)
@@ -106,6 +106,10 @@ class Resident:
         self.cluster["clock_bytes"], addresses = clocks.nbytes, _addresses(clocks, count)
         for field in fields:
             field[:], addresses = addresses[: len(field)], addresses[len(field) :]
+
+    @property
+    def mbarriers_in_use(self) -> np.ndarray:
+        return self.mbarriers[self.mbarriers["agent"] > 0]
 
     @property
     def nbytes(self) -> int:
@@ -255,7 +259,7 @@ class DeviceState:
         if self.request.options.check_races:
             self._set(checking=1, watch=address_of(races.watch), propagate=address_of(taint.propagate))
             self._set(watch_global=address_of(global_races.watch_global))
-            self._set(events=self.events)
+            self._set(events=self.events, horizons=sparse_zeros(state.HORIZON_COUNT, np.int64))
             self.forget_events()
 
     def _describe_caches(self) -> None:

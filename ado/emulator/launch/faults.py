@@ -16,7 +16,7 @@ from ado.emulator.results import Fault, FaultKind, SourceLine, called_from
 
 _ACCESSES = {state.READ: "read", state.WRITE: "write", state.UPDATE: "atomic", state.ASYNC_WRITE: "cp.async"}
 _BAD_OPERANDS = {
-    state.BAD_RANK: "the cluster has no block of rank {}",
+    state.BAD_RANK: "the cluster has no block of rank {}; is the launch's `cluster` set?",
     state.BAD_SIZE: "a bulk copy of {} bytes, which is no multiple of 16",
     state.BAD_COUNT: "an mbarrier for {} arrivals; it takes from 1 to 1,048,575",
     state.BAD_MAP: "there is no tensor map at this address; a parameter must be `const __grid_constant__`",
@@ -24,6 +24,10 @@ _BAD_OPERANDS = {
     state.BAD_CORNER: "a tile at coordinate {}; the innermost must be at a multiple of 16 bytes, "
     "and none of a store's may be negative",
     state.FOREIGN_MBARRIER: "a copy to the block of rank {} completes on an mbarrier in another block",
+    state.BAD_BYTE_COUNT: "an mbarrier is to expect {:,} bytes; it takes at most 1,048,575",
+    state.BAD_BARRIER: "there is no barrier {}; they go from 0 to 15",
+    state.BAD_THREAD_COUNT: "a barrier for {} threads, which is no multiple of 32",
+    state.UNPAIRED_BARRIER: "each barrier.cluster.arrive needs one barrier.cluster.wait after it",
     state.PART_WARPGROUP: "wgmma needs all 128 threads of a warpgroup",
 }
 
@@ -68,6 +72,11 @@ def doubts(device: DeviceState) -> tuple[tuple[str, ...], dict[SourceLine, int]]
         step, value = device.program.steps[pc], int(device.code["warning"][pc])
         if step.handler is check_index:
             wraps[step.line] = value
+        elif value == pc + 1 and device.code["bulk"][pc]:
+            warnings[step.line] = (
+                f"{line_at(device, pc)}: a thread exits while this bulk store may still read shared memory; "
+                "PTX asks for cp.async.bulk.wait_group before that"
+            )
         elif not device.code["volatile"][pc]:
             if not step.line.file.endswith(".py"):  # There, it is the compiler's doing.
                 warnings[step.line] = (
@@ -228,8 +237,10 @@ class _Account:
         pc, who, is_near = self._event()
         ins, other = self.device.code[self.pc], self.device.code[pc]
         verb = {state.READ: "read", state.UPDATE: "updated atomically"}.get(other["access"], "wrote")
-        if other["bulk"] and other["access"] != state.READ and is_near:
+        if other["bulk"] and other["access"] != state.READ and is_near and not ins["bulk"]:
             cause = "only cp.async.bulk.wait_group without .read waits for a bulk store's data"
+        elif ins["bulk"] and other["bulk"] and state.READ not in (ins["access"], other["access"]):
+            cause = "two bulk stores overlap"
         elif ins["strong"] and other["strong"] and not self._volatile(pc):
             cause = "the scope of one of them is too narrow for both"
         elif is_near:
@@ -247,10 +258,12 @@ class _Account:
             if not self.device.code["bulk"][self.pc]:
                 return self._race(was_written=False)
             self.pc, copy = copy, self.pc
+        last = [record for record in self.device.current.mbarriers_in_use if record["copy_pc"] == copy]
+        counts = f" ({last[0]['bytes_before']:,} in its last phase)" if last and last[0]["phase"] else ""
         return (
             f"a tile is read before it has landed: {self._action(self.pc)} at {self._shared}, which the "
-            f"{self._action(copy)} at {self._line(copy)} writes; no wait for the phase of the mbarrier that "
-            "counts its bytes comes first"
+            f"{self._action(copy)} at {self._line(copy)} writes; the wait is missing or for another phase, "
+            f"or the mbarrier expects too few bytes{counts}"
         )
 
     def _still_read(self) -> str:
@@ -301,11 +314,6 @@ class _Account:
         if code == state.BLOCK_GONE:
             return (
                 f"the block of rank {self.other} has exited while its cluster still uses its memory: {cure}"
-            )
-        if self.address >= 0:
-            self.pc = self.address
-            return (
-                "the block exits while this bulk store may still read its memory: commit it, and wait for it"
             )
         self.pc, who = self._other_pc, self._who(self.other & clocks.THREAD_MASK)
         if self.device.request.cluster_size == 1:

@@ -11,6 +11,7 @@ from ado.emulator.launch.faults import fault_of, line_at, shared_place
 from ado.emulator.results import Fault, FaultKind
 
 _WAITS_SHOWN = 3
+_REGISTERS, _BYTES, _ARRIVALS, _BARRIER, _UNSEEN_PHASE, _PRODUCER, _PHASE, _IDLE = range(8)
 
 
 def deadlock(device: DeviceState) -> Fault:
@@ -50,6 +51,10 @@ def endless_wait(device: DeviceState, trap: Fault | None = None) -> Fault:
         pc, thread = int(warp["wait_pc"]), warp["agent"] * state.WARP_SIZE + _lowest(int(warp["refused"]))
         order, cause = _cause(device, resident, warp)
         waits[pc] = min(wait := _Wait(order, pc, int(thread), cause), waits.get(pc, wait))
+    for warp in resident.warps[resident.warps["at_barrier"] != 0]:
+        thread = int(warp["agent"]) * state.WARP_SIZE + _lowest(int(warp["at_barrier"]))
+        pc = _pc_of(resident, thread) - 1
+        waits.setdefault(pc, _at_barrier(device, pc, thread))
     first, *others = sorted(waits.values())[:_WAITS_SHOWN]
     message = f"a wait that can never end, for {first.cause}"
     message += "".join(f". Also stuck is {line_at(device, wait.pc)}, for {wait.cause}" for wait in others)
@@ -60,10 +65,22 @@ def endless_wait(device: DeviceState, trap: Fault | None = None) -> Fault:
     return fault_of(device, FaultKind.DEADLOCK, message, first.pc, first.thread, resident)
 
 
+def _at_barrier(device: DeviceState, pc: int, thread: int) -> _Wait:
+    """One in a loop may hold up the rest. One at the kernel's end is only where idle warps gather."""
+    code, opcode = device.code, device.program.steps[pc].opcode
+    is_looped = ((code["flow"] == state.BRANCH) & (code["target"] <= pc) & (code["pc"] > pc)).any()
+    is_last = not is_looped and not (code["access"][pc:].any() or code["table"][pc:].any())
+    order = _IDLE if is_last or opcode.startswith("wgmma") else _BARRIER
+    return _Wait(order, pc, thread, f"threads that never come to its {opcode}")
+
+
 def _cause(device: DeviceState, resident: Resident, warp: Any) -> tuple[int, str]:
     if device.program.steps[warp["wait_pc"]].opcode.startswith("setmaxnreg"):
         start = device.request.options.registers
-        return 0, f"registers: setmaxnreg asks for more than other warps give up, of {start} for each thread"
+        return (
+            _REGISTERS,
+            f"registers: setmaxnreg asks for more than other warps give up, of {start} for each thread",
+        )
     barrier = resident.mbarriers[warp["wait_address"] // 8]
     name = f"the mbarrier at {shared_place(device, int(warp['wait_address']))}"
     due, come, expected, pending = (
@@ -75,14 +92,23 @@ def _cause(device: DeviceState, resident: Resident, warp: Any) -> tuple[int, str
 
     if due != come and (due or not pending):
         told = f"expects {due:,} bytes" + last("expect_pc") * bool(due)
-        return 1, f"bytes: {name} {told}, and copies bring {come:,}" + last("copy_pc") * bool(come)
+        return _BYTES, f"bytes: {name} {told}, and copies bring {come:,}" + last("copy_pc") * bool(come)
     if pending != expected or come:
         arrived = expected - pending
-        return 2, f"arrivals: {name} needs {expected}, and gets {arrived}" + last("arrive_pc") * bool(arrived)
+        return _ARRIVALS, f"arrivals: {name} needs {expected}, and gets {arrived}" + last("arrive_pc") * bool(
+            arrived
+        )
     phase = int(barrier["phase"])
-    unseen = barrier["seen"] < phase
+    if (unseen := phase - int(barrier["seen"])) > 1:
+        return _ARRIVALS, (
+            f"arrivals: {name} has completed {unseen} phases since a wait last saw one, so it gets more "
+            f"than its {expected} for each"
+        )
+    # A producer that never starts holds up its consumers, and not the other way round.
+    later = device.code[int(warp["wait_pc"]) + 1 :]
+    is_producer = later[(later["access"] == state.READ) | (later["results"] > 2)]["bulk"][:1].any()
     completed = f"has completed {phase}, the last unseen" if unseen else f"has completed {phase}"
-    return 3 if unseen else 4, (
+    return _UNSEEN_PHASE if unseen else _PRODUCER if is_producer else _PHASE, (
         f"a phase: {name} {completed}, and gets none of its {expected} arrivals for the next; "
         f"a wait on parity {phase % 2} is for that next one, and one on parity {1 - phase % 2} would pass"
     )

@@ -64,8 +64,11 @@ def assemble(context: Context, watches_indices: bool) -> Program:
     tags: dict[tuple[Value, bool], int] = {}
     opcodes = {item.opcode for listing in listings.values() for item in listing if isinstance(item, Step)}
     has_fence = any(opcode.startswith(("fence", "membar")) for opcode in opcodes)
+    has_bulk_stores = any(".bulk_group" in opcode for opcode in opcodes)
     for name, listing in listings.items():
-        guarded = instructions.guard_registers(listing, tags)
+        # In a debug build, ptxas waits after each wgmma.
+        guarded = listing if context.unit.is_debug else instructions.guard_registers(listing, tags)
+        guarded = instructions.finish_stores(guarded) if has_bulk_stores else guarded
         blocks = lay_out(watch_indices(guarded) if watches_indices else guarded)
         mark_flag_reads(blocks, has_fence, is_called=name != context.kernel.name)
         mark_peeks(blocks)

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ado.emulator.engine.intrinsics import warp_size
 from ado.emulator.engine.lanes import extend, lanewise, operand
-from ado.emulator.engine.state import FRAME, GENERIC, GLOBAL, READ, Instruction, Machine
+from ado.emulator.engine.state import FRAME, GENERIC, GLOBAL, LOCAL, READ, WRITE, Instruction, Machine
 from ado.emulator.program.layout import BasicBlock, loops
-from ado.emulator.program.steps import Listing, Register, Step, Value
+from ado.emulator.program.steps import Constant, Listing, Register, Step, Value
 
 # With clean inputs, these leave the whole result in a 32-bit register's 64 bits.
 _EXACT = re.compile(r"(add|sub|neg|mul\.lo|mad\.lo|shl|or|selp|mov)\.[bsu]32")
 # These go by the 32 bits alone, and a wrap before them is lost in their result. One before a mask is meant.
 _READS_NARROW = re.compile(r"(mul\.wide|mad\.wide|mul\.hi|div|shr|min|max|cvt\.[su]64)\.[su]32")
-_WIDE = re.compile(r"(add|sub|mul\.lo|mad\.lo|shl|shr|div|or|selp|mov|cvta[\w.]*)\.[bsu]64")
+_ORDERS = re.compile(r"setp\.[lg][te]\.[su](32|64)")  # As a bound does.
+_HASH_FACTOR = 1 << 16  # An odd one above this is meant to wrap.
+_WIDE = re.compile(r"(add|sub|min|max|mul\.lo|mad\.lo|shl|shr|div|or|selp|mov|cvta[\w.]*)\.[bsu]64")
 
 Definitions = dict[Value, list[Step]]
 
@@ -59,7 +61,7 @@ def mark_flag_reads(blocks: list[BasicBlock], has_fence: bool, is_called: bool) 
         if any(step.fields.get("access", 0) > READ for step in inside):
             inside = [block.steps[-1] for block in loop if not set(block.successors) <= set(loop)]
         deciding += [step.guard for step in inside]
-    feeding = _feeding(deciding, _definitions(steps), lambda step: not step.fields.get("access"))
+    feeding = _feeding(deciding, _definitions(steps), _computes)
     looped = {step for loop in loops(blocks) for block in loop for step in block.steps}
     polls = [step for step in reads if step in feeding and (has_fence or is_called or step in looped)]
     # Compilers peel a loop's first read, and people write it twice.
@@ -70,7 +72,7 @@ def mark_flag_reads(blocks: list[BasicBlock], has_fence: bool, is_called: bool) 
 
 def _marks(read: Step) -> list[object]:
     site = read.fields["site"]
-    return [(read.sources[0], read.fields["offset"]), read.results[0], *[site] * (site > 0)]
+    return [_target(read), read.results[0], *[site] * (site > 0)]
 
 
 def mark_peeks(blocks: list[BasicBlock]) -> None:
@@ -81,9 +83,25 @@ def mark_peeks(blocks: list[BasicBlock]) -> None:
     around = max((loop for loop in loops(blocks) if wanted[-1] in loop), key=len, default=[])
     last = around[-1].steps[-1] if around else [s for s in wanted[-1].steps if s.fields.get("peeks")][-1]
     steps = [step for block in blocks for step in block.steps]
-    for step in steps[: steps.index(last)]:
+    stores = [
+        s for s in steps if s.fields.get("access") == WRITE and s.fields.get("space") not in (LOCAL, FRAME)
+    ]
+    stored = _feeding((value for s in stores for value in s.sources[1:]), _definitions(steps), _computes)
+    firsts = {
+        _target(step): place for place, step in reversed(list(enumerate(steps))) if step.fields.get("peeks")
+    }
+    for place, step in enumerate(steps[: steps.index(last)]):
         if step.fields.get("access") == READ:
-            step.fields["peeks"] = True
+            # A value that is kept is more than a peek, unless the first atomic on it is still to come.
+            step.fields["peeks"] = step not in stored or place < firsts.get(_target(step), -1)
+
+
+def _computes(step: Step) -> bool:
+    return not step.fields.get("access")
+
+
+def _target(access: Step) -> tuple[Value, int | None]:
+    return access.sources[0], access.fields.get("offset")
 
 
 @lanewise
@@ -99,8 +117,15 @@ def check_index(m: Machine, ins: Instruction, mask: int) -> None:
             ins.warning = values[lane]
 
 
+def _hashes(step: Step) -> bool:
+    factors = [
+        value.value for value in step.sources[:2] if isinstance(value, Constant) and ".lo." in step.opcode
+    ]
+    return any(isinstance(factor, int) and abs(factor) > _HASH_FACTOR and factor % 2 for factor in factors)
+
+
 def watch_indices(listing: Listing) -> Listing:
-    """Add steps that notice where 32-bit arithmetic wraps on its way into a global address."""
+    """Add steps that notice where 32-bit arithmetic wraps on its way into a global address or a bound."""
     steps = [item for item in listing if isinstance(item, Step)]
     definitions = _definitions(steps)
     accesses = [s for s in steps if s.fields.get("access") and s.fields.get("space") in (GLOBAL, GENERIC)]
@@ -111,12 +136,19 @@ def watch_indices(listing: Listing) -> Listing:
     def is_exact(step: Step) -> bool:
         return matches(step, _EXACT) and any(value in definitions for value in step.sources)
 
-    addresses = [step.sources[0] for step in accesses if not step.fields.get("bulk")]
+    def may_wrap(value: Value) -> bool:
+        chain = _feeding([value], definitions, lambda step: matches(step, _EXACT))
+        return any(map(is_exact, definitions.get(value, ()))) and not any(map(_hashes, chain))
+
+    addresses = [step.sources[0] for step in accesses]
+    addresses += [step.sources[1] for step in steps if step.fields.get("bulk") and step.sources]
+    bounds = [step for step in steps if matches(step, _ORDERS)]
+    addresses += [value for step in bounds if step.opcode.endswith("64") for value in step.sources]
     feeding = _feeding(addresses, definitions, lambda step: matches(step, _EXACT, _READS_NARROW, _WIDE))
     narrow = {
-        step: [value for value in step.sources[:2] if any(map(is_exact, definitions.get(value, ())))]
-        for step in feeding
-        if matches(step, _READS_NARROW)
+        step: [value for value in step.sources[:2] if may_wrap(value)]
+        for step in (*feeding, *bounds)
+        if matches(step, _ORDERS, _READS_NARROW) and step.opcode.endswith("32")
     }
     inputs = _feeding((value for values in narrow.values() for value in values), definitions, is_exact)
     words = {value for step in inputs if is_exact(step) for value in step.sources}

@@ -79,6 +79,7 @@ def parse_unit(text: str) -> Unit:
     if not re.search(r"^\s*\.version\b", text, re.MULTILINE):
         raise PtxError("this is not PTX: it has no .version directive")
     unit, position, line, counted = Unit(), 0, 1, 0
+    unit.is_debug = bool(re.search(r"^\s*\.target\b.*\bdebug\b", text, re.MULTILINE))
     while position < len(text):
         item = _MODULE_ITEM.match(text, position)
         if item is None:

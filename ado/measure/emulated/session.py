@@ -135,9 +135,10 @@ def fit(step: Prepared) -> Occupancy:
 
 
 def _entry_registers(step: Prepared) -> int:
-    """0 where ptxas ignores setmaxnreg, as it does unless the kernel fixes its count of registers."""
+    """0 where ptxas ignores setmaxnreg, as it does in a debug build, or with no fixed count of registers."""
     header = step.program.ptx.partition(f".entry {step.kernel.symbol}")[2].partition("{")[0]
-    return step.kernel.resources.registers if ".minnctapersm" in header or ".maxnreg" in header else 0
+    is_fixed = ".minnctapersm" in header or ".maxnreg" in header
+    return step.kernel.resources.registers if is_fixed and ", debug" not in step.program.ptx else 0
 
 
 def _describe_wrap(line: SourceLine, value: int) -> str:

@@ -117,3 +117,21 @@ def test_a_launch_with_clusters_is_sampled_by_whole_clusters():
     assert metrics.get("sample.blocks_pct") < 10
     assert metrics.get("tma.load_bytes") == 4 * 2**20
     assert metrics.get("model.dram.read_bytes") == pytest.approx(4 * 2**20, rel=0.01)
+
+
+def test_a_bound_that_wraps_is_named_and_a_hash_with_a_large_factor_is_not():
+    def measure(bound):
+        code = f"""__global__ void k(const float* x, float* y, long long n) {{
+          const size_t i = blockIdx.x * size_t(1024) + threadIdx.x;
+          if (blockIdx.x < {bound}) y[i] = 2 * x[i] + 0 * x[(blockIdx.x * 1664525u + 1013904223u) % 1000];
+        }}"""
+        launch, args = (
+            {"grid": ["n // 1024"], "block": [1024]},
+            ARGS | {"n": {"dtype": "int64", "value": "n"}},
+        )
+        job = cuda_job(code, args=args, launches=(launch,), kernel={"constraints": ["n % 1024 == 0"]})
+        return emulator(2e6).measure(resize(job, {"n": 2**32 + 2**20}))
+
+    assert measure("gridDim.x").profile.details["check_size"]
+    with pytest.raises(VariantError, match=r"k\.cu:3: a 32-bit index wraps"):
+        measure("gridDim.x * blockDim.x")
