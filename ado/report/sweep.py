@@ -14,7 +14,7 @@ from ado.model.record import RunRecord
 from ado.model.vocabulary import Key
 from ado.report import ranking
 from ado.report.figure import GREY, PALETTE, new_figure, to_png
-from ado.report.tables import at_size, fixed_params, times_of
+from ado.report.tables import at_size, times_of
 from ado.system.text import shorten
 from ado.system.units import format_metric, format_size, format_speedup, size_labels
 
@@ -24,7 +24,7 @@ _MOST_LINES = 16
 
 def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] = ()) -> bytes | None:
     """Lines over the size or param that varies most, or bars where no number varies."""
-    good = [own for run in runs if run.status == "ok" and run.time() for own in _at_each_size(run)]
+    good = _at_each_size([run for run in runs if run.status == "ok" and run.time()])
     if not good:
         return None
     if x is None and len({repr(run.timed_sizes) for run in runs}) == 1 and runs[0].sizes and not y:
@@ -56,9 +56,18 @@ def sweep_png(runs: Sequence[RunRecord], x: str | None = None, y: Sequence[str] 
     return to_png(figure)
 
 
-def _at_each_size(run: RunRecord) -> list[RunRecord]:
-    """A param that follows from the size would break each line into points."""
-    return [own.model_copy(update={"params": fixed_params(run)}) for own in run.by_size()]
+def _at_each_size(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    """Without the params that follow from the size, which would break each line into points."""
+    parts = [own for run in runs for own in run.by_size()]
+    values: dict[tuple[str, str, str], set[object]] = {}
+    for own in parts:
+        for name, value in own.params.items():
+            values.setdefault((name, own.variant, format_size(own.size)), set()).add(value)
+    swept = {name for (name, _, _), found in values.items() if len(found) > 1}
+    return [
+        own.model_copy(update={"params": {k: v for k, v in own.params.items() if k in swept}})
+        for own in parts
+    ]
 
 
 def sizes_png(

@@ -19,7 +19,7 @@ from ado.measure.emulated.session import LoadedJob, OverBudget, prepare_launches
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
-from ado.model.expr import evaluate
+from ado.model.expr import evaluate, names_in
 from ado.model.job import Job
 from ado.model.resolve import resize, resolve
 from ado.model.settings import Settings
@@ -176,7 +176,9 @@ def _work(job: Job) -> float:
 def _shrink(job: Job) -> Job | None:
     """Cut the largest size that can be cut. Sizes that the config derives from others follow them."""
     free = {name: value for name, value in job.size.items() if not _is_derived(job, name)}
-    for name in sorted(free, key=free.__getitem__, reverse=True):
+    # A param that follows from a size makes other code, so that size is cut last.
+    in_code = {name for formula in job.formulas.values() for name in names_in(formula)}
+    for name in sorted(free, key=lambda name: (name in in_code, -free[name])):
         for value in _candidates(free[name]):
             try:
                 smaller = resolve(job.spec, job.variant, job.target, free | {name: value}, job.written_params)
