@@ -198,6 +198,8 @@ class Result:
     """The same in lanes."""
     pipeline_depth: int
     """The most mbarriers of one block that held copies which no thread had yet waited for."""
+    signals: bool
+    """Some block handed data to others by a fence and a flag."""
     effort: int
     """What it took to emulate, in warp instructions: a wgmma or a bulk copy is as much work as many."""
     warnings: tuple[str, ...]

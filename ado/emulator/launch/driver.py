@@ -156,6 +156,7 @@ def tally(device: DeviceState, fault: Fault | None, output: str) -> Result:
         hottest_atomic_requests=int(machine["hottest_requests"]),
         hottest_atomics=int(machine["hottest_lanes"]),
         pipeline_depth=int(machine["pipeline_depth"]),
+        signals=bool(machine["releases"]),
         effort=total.warp_instructions + int(machine["extra_effort"]),
         warnings=warnings,
         wraps=wraps,

@@ -28,6 +28,7 @@ from ado.system.errors import InputError, Skipped, VariantError
 
 # A forecast of a launch's length can be off, so a run is given up only well past the limit.
 _SLACK = 2
+_BACKWARDS = 64  # blocks: all of them may have to be resident
 
 
 class OverBudget(Skipped):
@@ -60,6 +61,7 @@ class LoadedJob:
             }
             self._kernels = [modules[step.program.ptx_path].kernel(step.kernel.symbol) for step in self.steps]
         self.warnings: dict[str, None] = {}
+        self.signalling: set[int] = set()  # the launches whose blocks hand each other data
         self.wraps: set[SourceLine] = set()
         self.harmless_wraps: Collection[SourceLine] | None = None  # With None, all are
         names = set(buffers).union(*(kernel.variables for kernel in self._kernels))
@@ -113,8 +115,18 @@ class LoadedJob:
             raise KernelFault("; ".join(problems))
         self.warnings |= dict.fromkeys(result.warnings)
         self.wraps.update(result.wraps)
+        self.signalling |= {index} if result.signals else set()
         if not result.complete:
             raise _too_long(name, "a single block is too long, or needs all the others")
+
+    def check_backwards(self, index: int) -> None:
+        """A block that reads a flag without waiting for it is in order only if its producer ran first."""
+        for earlier in range(index):
+            self.require_clean(earlier, self.run(earlier, Options(count=False, check_races=False)))
+        clusters = math.prod(self.steps[index].launch.grid) // self.cluster_size(index)
+        result = self.run(index, Options(count=False, blocks=range(min(clusters, _BACKWARDS))[::-1]))
+        if result.fault and result.fault.kind == FaultKind.RACE:
+            self.require_clean(index, result)
 
     def require_affordable_block(self, index: int, instructions: float) -> None:
         if instructions > _SLACK * self.limit:

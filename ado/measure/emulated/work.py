@@ -125,6 +125,8 @@ class _Emulation:
                 self.checked_wraps = {*(self.checked_wraps or ()), *session.wraps}
             require_inputs_intact(job, session.buffers, conversion.initial(draw))
             checker.check(session.buffers, draw)
+            for index in sorted(session.signalling) if number == FIRST else ():
+                LoadedJob(job, self.device, conversion.buffers(draw), self.limit).check_backwards(index)
             return outcome
 
         start = time.perf_counter()

@@ -135,3 +135,20 @@ def test_a_bound_that_wraps_is_named_and_a_hash_with_a_large_factor_is_not():
     assert measure("gridDim.x").profile.details["check_size"]
     with pytest.raises(VariantError, match=r"k\.cu:3: a 32-bit index wraps"):
         measure("gridDim.x * blockDim.x")
+
+
+CHAIN = """__device__ volatile int done[8];
+__global__ void k(const float* x, float* y, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  TEST (blockIdx.x && !done[blockIdx.x - 1]) __nanosleep(20);
+  if (i < n) y[i] = 2 * x[i] + (blockIdx.x ? 0 * y[i - 64] : 0);
+  __threadfence();
+  __syncthreads();
+  done[blockIdx.x] = 1;
+}"""
+
+
+def test_a_flag_that_is_read_but_not_waited_for_is_a_race():
+    assert emulator().measure(cuda_job(CHAIN.replace("TEST", "while"))).profile
+    with pytest.raises(VariantError, match=r"k\.cu:5: global-memory race"):
+        emulator().measure(cuda_job(CHAIN.replace("TEST", "if")))
