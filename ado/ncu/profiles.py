@@ -385,7 +385,8 @@ def _shared(counters: RawMetrics) -> _Found:
     )
     if requests is None:
         requests = counters.total("sass__inst_executed_shared_loads", "sass__inst_executed_shared_stores")
-    yield "shared.requests", requests and requests + counters.get("smsp__inst_executed_op_ldsm.sum", 0)
+    if requests is not None:
+        yield "shared.requests", requests + counters.get("smsp__inst_executed_op_ldsm.sum", 0)
     if WAVEFRONTS in counters:
         yield "shared.wavefronts", counters[WAVEFRONTS]
         yield "shared.wavefronts_ideal", counters.get(WAVEFRONTS + "_ideal")

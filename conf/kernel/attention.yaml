@@ -70,6 +70,7 @@ variants:
         v_map: {tensor_map: v, box: [1, 128, 64], swizzle: 128}
         o_map: {tensor_map: o, box: [1, 16, 64], swizzle: 128}
     after: pipelined
+    addresses: [wgmma_idle, stall, instruction_overhead]
     hypothesis: TMA and wgmma take the tiles from L2 to the tensor cores with no trip through registers.
     cuda:
       - &wgmma

@@ -220,7 +220,7 @@ variants:
   wgmma:
     <<: *hopper
     after: tma
-    addresses: [low_reuse, instruction_overhead, stall]
+    addresses: [wgmma_idle, low_reuse, instruction_overhead, stall]
     hypothesis: Only wgmma runs Hopper's tensor cores at their full rate, and its operands stay in shared memory.
     cuda:
       launches:

@@ -93,3 +93,15 @@ def test_a_sparse_report_invents_nothing_and_names_the_flags_for_the_rest():
     assert (own, profile.roofs) == ({"sol.sm_pct"}, None)
     assert "--section SourceCounters" in profile.notes[0]
     assert "duration" not in profile.notes[0]
+
+
+def test_ldmatrix_counts_as_a_shared_request_even_with_no_other():
+    plain = {f"smsp__sass_inst_executed_op_shared_{op}.sum": 0 for op in ("ld", "st")}
+    assert profile_of(plain | {"smsp__inst_executed_op_ldsm.sum": 7}).metrics.get("shared.requests") == 7
+
+
+@pytest.mark.parametrize(("by_wgmma", "by_mma"), [(8e9, 0), (0, 8e9)])
+def test_wgmma_is_told_from_mma_sync(by_wgmma, by_mma):
+    path = "sm__ops_path_tensor_op_{}_src_bf16_dst_fp32_sparsity_off.sum"
+    metrics = profile_of({path.format("hgmma"): by_wgmma, path.format("hmma"): by_mma}).metrics
+    assert (metrics.get("compute.wgmma_flops"), metrics.get("flops.tensor_bf16")) == (by_wgmma, 8e9)

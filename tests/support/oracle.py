@@ -119,6 +119,7 @@ def tile_cases():
     yield "tile load 3d swizzled", case(load(3), "u8", (128, 6, 9), (64, 5, 3), (96, 2, 1), swizzle=64)
     yield "tile load ragged row", case(load(2), "u8", (37, 9), (32, 4), (16, 7), padding=11)
     yield "tile store ragged row", case(store(2), "u8", (37, 9), (32, 4), (16, 7), padding=11)
+    yield "tile store ragged 1d", case(store(1), "f32", (37,), (32,), (16,))
     for kind in ("f16", "bf16", "f32", "f64"):
         yield f"tile load nan {kind}", case(load(2), kind, (24, 5), (16, 4), (16, 3), nan_fill=True)
     for kind, operations in REDUCTIONS.items():
@@ -321,6 +322,7 @@ def older_cases():
         "functions",
         each("f32", "__expf(a)", "sinf(b)", "tanhf(c)", "__log2f(a * a + 1)", answer="f32", tolerance=1e-5),
     )
+    yield "division by the largest floats", each("f32", "__fdividef(a * 1e38f, 1e38f + 1e37f * fabsf(b))")
     product = f"""{PROLOGUE} u32 a[4], b[2]; float d[4] = {{1, 2, 3, 4}};
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%0, %1, %2, %3}}, [%4];"
             : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3]) : "r"(tile + 48 * t));

@@ -53,9 +53,8 @@ def mark_flag_reads(blocks: list[BasicBlock], has_fence: bool, is_called: bool) 
     if not reads:
         return
     deciding: list[Value | None] = [step.guard for step in steps if has_fence]
-    deciding += [
-        value for step in steps if step.fields.get("space") == FRAME for value in step.sources
-    ]  # returned
+    # A caller may wait on what is returned.
+    deciding += [value for step in steps if step.fields.get("space") == FRAME for value in step.sources]
     for loop in loops(blocks):
         inside = [step for block in loop for step in block.steps]
         if any(step.fields.get("access", 0) > READ for step in inside):
