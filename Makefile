@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # cuBLAS is a large download that only a machine with a GPU can use.
 GPU_EXTRA := $(if $(wildcard /dev/nvidia[0-9]* /dev/dxg),[cublas])
 
-.PHONY: main ui test test-all lint gpu-check tools constraints
+.PHONY: main ui test test-pytorch test-all lint gpu-check tools constraints
 
 main: $(VENV)/.installed
 	$(BIN)/ado audit kernel=gemm runner=cpu
@@ -15,10 +15,21 @@ ui: $(VENV)/.installed
 	$(BIN)/ado ui
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not cluster and not install" $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not cluster and not install and not pytorch" $(PYTEST_FLAGS)
+
+# PyTorch, Triton and Jupyter go in an environment of their own, which sees the other's packages.
+test-pytorch: .tools/pytorch/.installed
+	ADO_REQUIRE_PYTORCH=1 .tools/pytorch/bin/python -m pytest -n 2 --dist loadfile -m pytorch tests/python $(PYTEST_FLAGS)
+
+.tools/pytorch/.installed: $(VENV)/.dev
+	$(BIN)/python -m venv --clear --without-pip .tools/pytorch
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(.tools/pytorch/bin/python -c 'import site; print(site.getsitepackages()[0])')/ado.pth"
+	.tools/pytorch/bin/python -m pip install --quiet torch==2.13.0 'triton>=3.6,<3.10' ipykernel nbclient
+	touch $@
 
 # These need Slurm and PostgreSQL installed, and the network for a fresh environment.
-test-all: test
+test-all: test test-pytorch
 	$(BIN)/pytest -m "cluster or install" $(PYTEST_FLAGS)
 
 lint: $(VENV)/.dev

@@ -90,6 +90,13 @@ class Planner:
         options, settings = self.options(config), _settings(config)
         if (key := repr(config["kernel"])) not in self._kernels:
             self._kernels[key] = _load_kernel(config["kernel"])
+        if (
+            config["runner"]["name"] == "auto"
+            and settings.runner.name == "emulator"
+            and _has_only_functions(self._kernels[key])
+        ):
+            self.notice("there is no GPU, and the emulator runs no Python functions, so these run on the CPU")
+            settings = _settings({**config, "runner": {**config["runner"], "name": "cpu"}})
         spec, target = self._kernels[key], runner_class(settings.runner.name).target
         device = validate(Device, config["device"], "device") if config.get("device") else None
         _check_params(spec, options.params)
@@ -190,6 +197,10 @@ def _load_kernel(data: dict[str, Any]) -> KernelSpec:
             resolve(spec, name, "cpu")
             resolve(spec, name, "cuda")
     return spec
+
+
+def _has_only_functions(spec: KernelSpec) -> bool:
+    return bool(spec.inputs) and not any(v.cuda and v.cuda.launches for v in spec.variants.values())
 
 
 def _checked(job: Job) -> Job:

@@ -13,7 +13,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ado.config.compose import Composer, first_value, plugin_name, quoted, require_few, to_data
+from ado.config.kernel import Kernel
 from ado.config.points import Planner, Point
+from ado.config.python_kernels import address_of
 from ado.system.errors import InputError
 from ado.system.files import digest
 from ado.system.text import storable
@@ -143,6 +145,7 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]
 
 
 def _written(value: Any) -> str:
+    value = address_of(value) if isinstance(value, Kernel) else value
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{name}:{_written(item)}" for name, item in value.items()) + "}"
     if isinstance(value, str | Path) and not str(value).isidentifier():

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf._utils import get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
+from ado.config import python_kernels
 from ado.model.spec import map_paths
 from ado.system.errors import InputError
 from ado.system.text import read_text
@@ -100,6 +101,20 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     return data or {}
 
 
+def _python_address(config_path: str) -> str | None:
+    group, _, name = config_path.removesuffix(".yaml").partition("/")
+    return name if group == "kernel" and python_kernels.is_address(name) else None
+
+
+def _escaped(data: Any) -> Any:
+    """Python has its own way to put values into text."""
+    if isinstance(data, dict):
+        return {key: _escaped(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_escaped(value) for value in data]
+    return data.replace("${", "\\${") if isinstance(data, str) else data
+
+
 class AnchoredSource(FileConfigSource):
     """A composed config does not record which file wrote a value, so paths are settled on loading."""
 
@@ -108,11 +123,16 @@ class AnchoredSource(FileConfigSource):
         return "ado"
 
     def is_config(self, config_path: str) -> bool:
+        if _python_address(config_path):
+            return Path(self.path) == BUILT_IN
         # A user's folder may hold a config.yaml of some other tool.
         primary = config_path in ("config", "config.yaml")
         return super().is_config(config_path) and (not primary or Path(self.path) == BUILT_IN)
 
     def load_config(self, config_path: str) -> ConfigResult:
+        if address := _python_address(config_path):
+            config = OmegaConf.create(_escaped(python_kernels.load_config(address)))
+            return ConfigResult(self.provider, self.full_path(), config, {"package": "kernel"})
         path = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(path)
         data = _parse(text, path)

@@ -33,7 +33,7 @@ from ado.results.snapshot import Snapshot
 from ado.system.errors import AdoError, InputError, MissingLibrary, Skipped, StoreError, VariantError
 from ado.system.text import read_text, storable
 from ado.toolchain.errors import CompileError
-from ado.tracking.publisher import Publisher
+from ado.tracking.publisher import Publisher, load_ahead
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,10 @@ class Runners:
 
     def of(self, point: Point) -> Runner:
         if (key := point.setting) not in self._runners:
+            if point.job.is_open and point.settings.runner.name == "cuda":
+                load_ahead()  # while this thread waits for PyTorch
             catalog = self._catalog if point.job.target == "cuda" else []
-            self._runners[key] = make_runner(point.settings, point.device, catalog)
+            self._runners[key] = make_runner(point.settings, point.device, catalog, point.job.spec)
             self._open.callback(self._runners[key].close)
         point.job = self._runners[key].fit(point.job)
         return self._runners[key]
@@ -63,7 +65,7 @@ class Runners:
             runner = self.of(point)
             for job in (*point.timed_jobs, *sizes.edge_jobs(point)):
                 if job.skip_reason is None:
-                    runner.admit(job)
+                    runner.admit(runner.fit(job))
 
     def expect(self, points: Sequence[Point], in_sweep: bool = False) -> None:
         """Let the runners start on what comes next."""

@@ -79,7 +79,7 @@ def measure_others(
     for job, entry in zip(point.timed_jobs, record.sizes, strict=False):
         if job is not point.job:
             with at_size(entry):
-                entry.profile = runner.measure(job).profile
+                entry.profile = runner.measure(job := runner.fit(job)).profile
             complete(entry.profile, job)
             entry.diagnosis = diagnose(entry.profile, runner.device)
             for launch in entry.profile.launches:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ado.measure.data import FIRST, VARIED, Arrays, Draw, as_problem, call_arguments, inputs_of, named_results
+from ado.measure.data import FIRST, VARIED, Arrays, Draw, as_problem, inputs_of
+from ado.measure.python.calls import Reference
 from ado.measure.sources import reference_job
-from ado.measure.usercode import bind
 from ado.model.dtypes import epsilon, is_float, largest_value
-from ado.model.job import Job, buffers_of
+from ado.model.job import Job
 from ado.model.metrics import Origin
 from ado.model.profile import Profile
 from ado.system.errors import VariantError, WrongResult
@@ -50,9 +50,9 @@ class Errors(NamedTuple):
 class Checker:
     """For arrays on the host. The methods from `evaluate` on are all that another place must replace."""
 
-    def __init__(self, job: Job, run_first: Callable[[Job, Draw], Results]) -> None:
+    def __init__(self, job: Job, run_first: Callable[[Job, Draw], Results], seed: int = 0) -> None:
         """`run_first` calls another variant once, and is used only where the kernel has no reference."""
-        self.job, self.run_first = job, run_first
+        self.job, self.run_first, self.on_reference = job, run_first, Reference(job, seed)
         self.notes: list[str] = []
         self._checked = 0
         self._ties: dict[str, str] = {}
@@ -123,7 +123,7 @@ class Checker:
                 atol = max(atol, rtol * scale, atol * scale / (usual or math.inf) * varied)
         else:
             # Rounding of the inputs and the output costs the same at any length; that of the sums grows.
-            storage = max(epsilon(buffer.dtype) for buffer in job.buffers.values())
+            storage = max(_rounding(job, key) for key in job.buffers)
             storage = max(storage, _TF32_EPSILON if job.precision == "tensor_tf32" else 0)
             sums = min(epsilon(dtype), epsilon("float32")) * math.sqrt(job.sum_length)
             rtol = _ROUNDINGS * (storage + sums)
@@ -158,7 +158,7 @@ class Checker:
                 else array
                 for key, array in inputs.items()
             }
-            moves.append(self.on_reference(nudged)[name].astype(np.float64) - centre)
+            moves.append(self.on_host(self.on_reference(nudged)[name]).astype(np.float64) - centre)
         key = (name, draw.number == VARIED)
         self._scales[key] = max(self._scales[key], _typical_size(np.array(moves)) / noise)
         return True
@@ -179,24 +179,6 @@ class Checker:
                 "may lose: if it is only rounding, set sum_length or tolerance"
             )
         return text
-
-    def on_reference(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        job = self.job
-        assert job.spec.reference
-        # A reference that worked in place would change what the variant is given.
-        given = {
-            name: _protected(array, job.buffers[name].role) if isinstance(array, np.ndarray) else array
-            for name, array in inputs.items()
-        }
-        returned = bind(job.spec.reference, call_arguments(job, job.problem, given))()
-        results = named_results(job, returned, "the reference")
-        for name, value in results.items():
-            array = value if hasattr(value, "__cuda_array_interface__") else np.asarray(value)
-            shape = buffers_of(job.problem)[name].shape
-            if tuple(array.shape) != shape and not math.prod(array.shape) == math.prod(shape) == 1:
-                raise VariantError(f"the reference gives {name} the shape {array.shape}, not {shape}")
-            results[name] = array if tuple(array.shape) == shape else array.reshape(shape)
-        return results
 
     def evaluate(self, draw: Draw) -> dict[str, Any]:
         return self.on_reference(draw.arrays)
@@ -236,14 +218,26 @@ class Checker:
         return Errors(wrong, unwritten, first, largest, used)
 
 
+def _rounding(job: Job, name: str) -> float:
+    """The reference gets the very fp8 values that a kernel in Python made, and no code computes in fp8."""
+    buffer = job.buffers[name]
+    is_exact = job.spec.inputs and buffer.role == "input" and buffer == job.problem[name]
+    return min(epsilon(buffer.dtype), epsilon("bfloat16")) if is_exact else epsilon(buffer.dtype)
+
+
 def require_inputs_intact(job: Job, buffers: Mapping[str, np.ndarray], initial: Arrays) -> None:
     for name, buffer in job.buffers.items():
         if buffer.role == "input" and not _same_bytes(buffers[name], initial[name]):
-            raise overwritten(name)
+            raise overwritten(job, name)
 
 
-def overwritten(name: str) -> WrongResult:
-    return WrongResult(f"the input {name} was overwritten; if that is meant, mark it `inout`")
+def overwritten(job: Job, name: str) -> WrongResult:
+    fix = (
+        f'have the reference change it too, or return {{"{name}": ...}}'
+        if job.spec.inputs
+        else "mark it `inout`"
+    )
+    return WrongResult(f"the input {name} was overwritten; if that is meant, {fix}")
 
 
 def sample_step(size: int) -> int:
@@ -270,11 +264,3 @@ def _typical_size(values: np.ndarray) -> float:
 def _same_bytes(a: np.ndarray, b: np.ndarray) -> bool:
     bits = f"u{a.itemsize}"
     return all(np.array_equal(x, y) for _, x, y in _chunks(a.view(bits), b.view(bits), exact=True))
-
-
-def _protected(array: np.ndarray, role: str) -> np.ndarray:
-    if role == "inout":
-        return array.copy()
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -10,12 +10,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ado.measure.python.calls import call_arguments
+from ado.measure.python.inputs import Draws
 from ado.measure.usercode import asked_for, bind
 from ado.model.dtypes import is_float, numpy_dtype
-from ado.model.job import Argument, Buffer, Job, Scalar, Struct, buffers_of
+from ado.model.job import Buffer, Job, Struct, buffers_of
 from ado.model.profile import Profile
 from ado.model.spec import InitSpec
-from ado.system.errors import InputError, VariantError, WrongResult
+from ado.system.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 
@@ -38,7 +40,8 @@ class Draw:
     """The inputs of one call."""
 
     number: int
-    arrays: Arrays  # those that were made on the host, as the reference sees them
+    # As the reference sees them: those made on the host, and those that a kernel in Python made anywhere.
+    arrays: Arrays
     expected: dict[str, Any] | None = None  # the reference's results, once they are known
 
 
@@ -122,11 +125,13 @@ class Inputs:
     def __init__(self, job: Job, seed: int, elsewhere: Collection[str] = ()) -> None:
         """The inputs named in `elsewhere` are left to a device."""
         self.job, self.seed, self.elsewhere = job, seed, elsewhere
-        self.values = Values(seed)
+        self.values, self.made = Values(seed), Draws(job, seed)
         self.reference_s = math.inf  # the least that the reference has taken on one of the draws
 
     def draw(self, number: int) -> Draw:
         job, arrays = self.job, Arrays()
+        if job.spec.inputs:
+            return Draw(number, self.made.arrays(number, is_timed=number > SECRET))
         for name, buffer in inputs_of(job).items():
             if name not in self.elsewhere:
                 arrays[name] = self.values.of(name, buffer, number, call_arguments(job, job.problem, arrays))
@@ -137,6 +142,8 @@ class Inputs:
 
     @property
     def are_fixed(self) -> bool:
+        if self.job.spec.found:
+            return self.job.spec.found.are_fixed
         return all(self.values.is_fixed(name, buffer) for name, buffer in inputs_of(self.job).items())
 
 
@@ -203,6 +210,7 @@ def read_by_functions(job: Job) -> set[str]:
     """The buffers that a `convert` or `init` function asks for, itself or in a struct."""
     buffers = (*buffers_of(job.problem).values(), *job.buffers.values())
     functions = [f for buffer in buffers for f in (buffer.convert, buffer.init and buffer.init.function) if f]
+    functions = [function for function in functions if function != job.spec.inputs]
     names = {name for function in functions for name in asked_for(function, job.args)}
     structs = [arg for name in names if isinstance(arg := job.args[name], Struct)]
     return names | {field for struct in structs for field in struct.fields.values() if isinstance(field, str)}
@@ -252,43 +260,12 @@ def distribution(buffer: Buffer) -> Distribution:
     return Distribution("integers", first, int(end) - first)
 
 
-def call_arguments(job: Job, args: Mapping[str, Argument], arrays: Mapping[str, Any]) -> dict[str, Any]:
-    """All that a Python function may ask for by name. A struct arrives as a dict."""
-    values: dict[str, Any] = {**job.size, **job.params, **arrays}
-    for name, arg in args.items():
-        if isinstance(arg, Scalar):
-            values[name] = _scalar(arg)
-        elif isinstance(arg, Struct):
-            members = arg.fields.items()
-            values[name] = {key: arrays.get(m) if isinstance(m, str) else _scalar(m) for key, m in members}
-    return values
-
-
 def as_problem(job: Job, name: str, array: np.ndarray) -> np.ndarray:
     """One of the variant's results, back in the kernel's own layout."""
     buffer = job.buffers[name]
     if buffer.restore:
         return np.asarray(bind(buffer.restore, call_arguments(job, job.args, {name: array}))())
     return array.transpose(np.argsort(buffer.axes)) if buffer.axes else array
-
-
-def named_results(job: Job, returned: Any, who: str) -> dict[str, Any]:
-    """What a function returned, by output: one array, a tuple in the config's order, or a dict."""
-    names = [name for name, buffer in job.buffers.items() if buffer.is_result]
-    if isinstance(returned, tuple) and len(returned) == len(names):
-        return dict(zip(names, returned, strict=True))
-    if isinstance(returned, Mapping) and returned.keys() == set(names):
-        return dict(returned)
-    if len(names) == 1 and returned is not None and not isinstance(returned, Mapping | tuple):
-        return {names[0]: returned}
-    wanted = f"the output {names[0]}" if len(names) == 1 else f"a dict with the keys {', '.join(names)}"
-    raise VariantError(f"{who} must return {wanted}")
-
-
-def require_shape(name: str, shape: tuple[int, ...], buffer: Buffer) -> None:
-    """Of what a variant returned. One value may have any shape."""
-    if shape != buffer.shape and not math.prod(shape) == math.prod(buffer.shape) == 1:
-        raise WrongResult(f"the returned {name} has the shape {shape}, not {buffer.shape}")
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -298,13 +275,10 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return raw[start : start + nbytes].view(dtype).reshape(shape)
 
 
-def _scalar(scalar: Scalar) -> Any:
-    # A Python float would make numba compute a float32 kernel in float64.
-    return np.float32(scalar.value) if scalar.dtype == "float32" else scalar.value
-
-
 def _convert(job: Job, name: str, inputs: Arrays) -> np.ndarray:
     buffer, array = job.buffers[name], inputs[name]
+    if not isinstance(array, np.ndarray):
+        return array  # it is on a GPU, and is converted there
     if buffer.convert:
         array = bind(buffer.convert, call_arguments(job, job.problem, inputs))()
     elif buffer.axes:

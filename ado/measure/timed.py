@@ -74,10 +74,13 @@ class Trial:
         self._kept: list[tuple[float, Results, Draw]] = []
         self._room = min(_MOST_KEPT, max(1, _KEPT_BYTES // checker.job.footprint))
 
-    def start(self, check: bool = True) -> None:
-        """The first call compiles and faults pages in, so its time says nothing."""
+    def start(self, check: bool = True, has_tuned: Callable[[], bool] = bool) -> None:
+        """The first call compiles and faults pages in, so its time says nothing.
+
+        One that `has_tuned` ran its kernels many times over, so its result says nothing either.
+        """
         if check:
-            self._call_and_check(FIRST)
+            self._call_and_check(FIRST, has_tuned)
         else:
             self.execution.call(self.next_draw())
 
@@ -90,6 +93,10 @@ class Trial:
         if self.checker.job.function and self.inputs.are_fixed:
             profile.warnings.append(
                 "The inputs are the same in every call, so a remembered result would pass."
+            )
+        elif self.inputs.made.are_reused:
+            profile.notes.append(
+                "The inputs are slow to make, so the timed calls took turns with a few draws."
             )
 
     def next_draw(self) -> Draw:
@@ -122,10 +129,12 @@ class Trial:
             self._check(results, draw)
             self.backed_us = min(self.backed_us, elapsed)
 
-    def _call_and_check(self, number: int) -> None:
+    def _call_and_check(self, number: int, is_void: Callable[[], bool] = bool) -> None:
         draw = self.inputs.draw(number)
         self._expect(draw)  # before the variant could tamper with the reference
         self.execution.call(draw)
+        if is_void():
+            self.execution.call(draw)
         self._check_now(draw)
 
     def _check_now(self, draw: Draw) -> None:

@@ -1,15 +1,19 @@
 """Load and call the Python functions that a config names. Only workers do this."""
 
+import gc
 import importlib.util
 import inspect
 import os
+import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from ado.measure.sources import python_files
 from ado.model.spec import Function
@@ -58,8 +62,36 @@ def _is_from(name: str, folders: Collection[Path]) -> bool:
     return name.startswith(_PREFIX) or (top != "ado" and any(inside))
 
 
+class EndOfDefinitions(BaseException):
+    """A file that is being loaded has come to its own `ado.run` or `ado.audit`."""
+
+
+loading: list[Path] = []
+
+
+def end_definitions(*args: object, **keywords: object) -> NoReturn:
+    raise EndOfDefinitions
+
+
+def import_libraries(names: Collection[str]) -> None:
+    """Ahead of any variant, which would else be blamed for what they change as they load."""
+    if missing := [name for name in names if name not in sys.modules]:
+        for name in missing:
+            with suppress(ImportError, OSError):  # the file that needs it will say so
+                importlib.import_module(name)
+        gc.freeze()  # or each collection would take a tenth of a second
+
+
 def load_function(function: Function) -> Callable[..., Any]:
-    module = _load_module(function)
+    module, (name, _, part) = load_module(function.path), function.name.partition(".")
+    if part:
+        parts = getattr(getattr(module, name, None), "_functions", {})
+        if part not in parts:
+            raise InputError(
+                f"loading {function.path.name} does not define {function.name}; "
+                "it is read up to its first ado.run or ado.audit, and not as __main__"
+            )
+        return parts[part]
     if not hasattr(module, function.name):
         defined = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
         raise InputError(unknown(f"function in {function.path.name}", function.name, defined))
@@ -68,20 +100,19 @@ def load_function(function: Function) -> Callable[..., Any]:
 
 def asked_for(function: Function, names: Collection[str]) -> set[str]:
     """Those of the names that `bind` would pass to it."""
-    loaded = load_function(function)
-    parameters = inspect.signature(getattr(loaded, "py_func", loaded)).parameters
+    parameters = _parameters(load_function(function))
     takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     return {name for name in names if takes_all or name in parameters}
 
 
-def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
-    """A call that passes the function just the arguments, sizes and params that it names."""
-    loaded = load_function(function)
+def bind(function: Function, available: Mapping[str, Any], loaded: Any = None) -> Callable[[], Any]:
+    """A call that passes the function, or `loaded` in its place, just the arguments that it names."""
+    loaded = load_function(function) if loaded is None else loaded
+    named = _parameters(loaded)
     positional = []
     keywords: dict[str, Any] = {}
-    for name, parameter in inspect.signature(getattr(loaded, "py_func", loaded)).parameters.items():
+    for name, parameter in named.items():
         if parameter.kind == parameter.VAR_KEYWORD:
-            named = inspect.signature(loaded).parameters
             keywords |= {key: value for key, value in available.items() if key not in named}
         elif parameter.kind == parameter.VAR_POSITIONAL:
             continue
@@ -95,8 +126,30 @@ def bind(function: Function, available: Mapping[str, Any]) -> Callable[[], Any]:
     return partial(loaded, *positional, **keywords)
 
 
-def _load_module(function: Function) -> ModuleType:
-    path = function.path
+def _parameters(loaded: Any) -> Mapping[str, inspect.Parameter]:
+    """Of the Python function behind one of numba's, or behind an nn.Module that may be compiled."""
+    loaded = getattr(loaded, "_orig_mod", loaded)
+    if isinstance(loaded, type):
+        return inspect.signature(loaded).parameters
+    return inspect.signature(
+        getattr(loaded, "py_func", None) or getattr(loaded, "forward", loaded)
+    ).parameters
+
+
+def seed_generators(seed: int) -> None:
+    """The global ones, of each library that is loaded."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)
+    if cupy_random := sys.modules.get("cupy.random"):
+        # Only CuPy's own use of it should load cuRAND.
+        os.environ["CUPY_SEED"] = str(seed)
+        cupy_random.reset_states()
+
+
+def load_module(path: Path) -> ModuleType:
     # Kernels share file names, so the path is part of the name. numba's cache needs that to be stable.
     name = f"{_PREFIX}{digest(bytes(path))[:12]}_{path.stem}"
     if name in sys.modules:
@@ -109,8 +162,18 @@ def _load_module(function: Function) -> ModuleType:
         sys.path.insert(0, str(path.parent))
     # A .pyc is keyed on size and whole seconds, so a quick edit would run the old code.
     sys.dont_write_bytecode = True
-    with _own_numba_cache(python_files(path)):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    # Inductor's pool of compilers would outlast its variant, and load the machine during a timing.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    seed_generators(0)  # so that weights which the file makes are the same in every process
+    loading.append(path)
+    try:
+        with _own_numba_cache(python_files(path)), suppress(EndOfDefinitions):
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    finally:
+        loading.pop()
     return module
 
 

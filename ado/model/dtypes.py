@@ -19,6 +19,13 @@ def is_float(name: str) -> bool:
     return "float" in name
 
 
+def plain_dtype(value: object) -> DType:
+    """In which a launch gets one of Python's own numbers."""
+    if isinstance(value, int):
+        return "bool" if isinstance(value, bool) else "int32" if -(2**31) <= value < 2**31 else "int64"
+    return "float32"
+
+
 def epsilon(name: str) -> float:
     """The gap between 1 and the next value; 0 for the exact types."""
     return float(_library(name).finfo(numpy_dtype(name)).eps) if is_float(name) else 0.0

@@ -70,6 +70,7 @@ class Launch(Strict):
     args: tuple[str | Scalar, ...]  # a `str` is a key of Job.args
     shared_bytes: int = 0
     cluster: Dim3 | None = None
+    text: str | None = None
 
 
 class Job(Strict):
@@ -104,6 +105,11 @@ class Job(Strict):
     def written_params(self) -> dict[str, Value]:
         """As they hold at any size."""
         return {**self.params, **self.formulas}
+
+    @property
+    def is_open(self) -> bool:
+        """Of a kernel in Python, at a size whose arguments `Runner.fit` has yet to find."""
+        return not (self.args or self.skip_reason)
 
     @property
     def buffers(self) -> dict[str, Buffer]:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ado.model.base import Stored
+from ado.model.expr import Value
 from ado.model.metrics import Metrics, Origin
 
 Precision = Literal[
@@ -57,6 +58,7 @@ class Profile(Stored):
     samples_us: list[list[float]] = []  # a list per process, or on a GPU per place in memory
     kernel_samples_us: list[list[float]] = []  # likewise by CUPTI, of a short kernel
     compilers: list[str] = []  # of the launches, with their versions
+    tuned: dict[str, dict[str, Value]] = {}  # the config that Triton's autotuner chose, by kernel
     roofs: Roofs | None = None
     precision: str | None = None  # the compute roof that applies
     cache: Literal["cold", "hot"] | None = None

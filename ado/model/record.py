@@ -233,6 +233,7 @@ class RunRecord(BaseRecord):
             ],
             "edge_sizes": [own.model_dump(include={"size", "status", "error"}) for own in self.edge_sizes],
             "compilers": self.profile.compilers,
+            "tuned": self.profile.tuned,
             "notes": self.profile.notes,
             "warnings": self.profile.warnings + self.profile.disturbances,
         }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ado.model.dtypes import epsilon, is_float
+from ado.model.dtypes import epsilon, is_float, plain_dtype
 from ado.model.expr import Value, evaluate, evaluate_count, evaluate_number, names_in
 from ado.model.job import Argument, Buffer, Dim3, Job, Launch, Scalar, Struct, Target, TensorMap, buffers_of
 from ado.model.spec import ArgSpec, CodeSpec, CudaSpec, Expr, FieldSpec, InitSpec, KernelSpec, LaunchSpec
@@ -47,16 +47,21 @@ def resolve(
         return Job(**common, params=values, problem={}, args={}, bytes=0, precision="", skip_reason=reason)
 
     where = f"variants.{variant}"
-    problem = resolve_args(spec.args, {}, names, "args")
-    args = resolve_args(spec.args, {**chosen.args, **code.args}, names, f"{where}.args")
+    flops = _amount(spec.flops, names, "flops")
+    if (specs := _arg_specs(spec, sizes, values)) is None:
+        for index, launch in enumerate(code.launches if isinstance(code, CudaSpec) else ()):
+            _launch(launch.model_copy(update={"args": []}), {}, names, f"{where}.cuda[{index}]", False)
+        return Job(**common, params=values, problem={}, args={}, bytes=0, precision="", flops=flops)
+    problem = resolve_args(specs, {}, names, "args")
+    args = resolve_args(specs, {**chosen.args, **code.args}, names, f"{where}.args")
     cuda = code if isinstance(code, CudaSpec) else CudaSpec()
     if bool(cuda.launches) == bool(code.function):
         needs = "a function" if target == "cpu" else "either launches or a function"
         raise InputError(f"{where}.{target} needs {needs}")
     launches = [
-        _launch(launch, args, names, f"{where}.cuda[{index}]") for index, launch in enumerate(cuda.launches)
+        _launch(launch, args, names, f"{where}.cuda[{index}]", takes_names=bool(spec.inputs))
+        for index, launch in enumerate(cuda.launches)
     ]
-    flops = _amount(spec.flops, names, "flops")
     with at("sum_length"):
         declared = None if spec.sum_length is None else evaluate_count(spec.sum_length, names)
     return Job(
@@ -78,6 +83,13 @@ def resolve(
         tolerance=chosen.tolerance or spec.tolerance,
         hypothesis=code.hypothesis or chosen.hypothesis,
     )
+
+
+def _arg_specs(spec: KernelSpec, size: Names, params: Names) -> Mapping[str, ArgSpec] | None:
+    if spec.inputs is None:
+        return spec.args
+    found = spec.found
+    return found.args if found and found.size == size and found.params.items() <= params.items() else None
 
 
 def resize(job: Job, size: Mapping[str, Expr]) -> Job:
@@ -138,10 +150,15 @@ def _skip_reason(
     return None
 
 
-def _launch(spec: LaunchSpec, args: Mapping[str, Argument], names: Names, where: str) -> Launch:
+def _launch(
+    spec: LaunchSpec, args: Mapping[str, Argument], names: Names, where: str, takes_names: bool
+) -> Launch:
+    """With `takes_names`, a size or a param may be passed as it is."""
     passed: list[str | Scalar] = []
     with at(f"{where}.args"):
         for arg in spec.args:
+            if takes_names and isinstance(arg, str) and arg not in args and arg in names:
+                arg = FieldSpec(dtype=plain_dtype(names[arg]), value=arg)
             if isinstance(arg, str) and arg not in args:
                 hint = f"; to pass its value, write {{dtype: int32, value: {arg}}}" if arg in names else ""
                 raise InputError(unknown("argument", arg, args) + hint)
@@ -156,6 +173,7 @@ def _launch(spec: LaunchSpec, args: Mapping[str, Argument], names: Names, where:
         args=tuple(passed),
         shared_bytes=shared_bytes,
         cluster=_dim3(spec.cluster, names, f"{where}.cluster") if spec.cluster else None,
+        text=spec.text,
     )
 
 
@@ -180,7 +198,10 @@ def _least_bytes(
 ) -> float:
     def once_through(arguments: Mapping[str, Argument]) -> int:
         passes = {"input": 1, "output": 1, "inout": 2, "scratch": 0}
-        return sum(buffer.nbytes * passes[buffer.role] for buffer in buffers_of(arguments).values())
+        spare = spec.found.spare if spec.found else ()
+        return sum(
+            b.nbytes * passes[b.role] for name, b in buffers_of(arguments).items() if name not in spare
+        )
 
     declared = _amount(spec.bytes, names, "bytes")
     # A declared figure is for the kernel's own dtypes, so it shrinks with a narrower variant.

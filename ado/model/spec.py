@@ -13,10 +13,11 @@ from ado.model.profile import KernelFinding, Precision
 
 Expr = Value
 Rewrite = Callable[[str], str]
+Library = Literal["numpy", "cupy", "torch"]
 
 
 class Function(Strict):
-    """A Python function, written `file.py:name`."""
+    """A Python function, written `file.py:name`. Those of a kernel in Python are `KERNEL.PART`."""
 
     path: Path
     name: str
@@ -97,6 +98,7 @@ class LaunchSpec(Strict):
     args: list[str | FieldSpec] = []
     shared_bytes: Expr = 0
     cluster: list[Expr] | None = Field(None, min_length=1, max_length=3)
+    text: str | None = None  # CUDA C++ that `source`, a Python file, holds as a string
 
 
 class CodeSpec(Strict):
@@ -135,8 +137,21 @@ class VariantSpec(Strict):
     tolerance: Tolerance | None = None
     precision: Precision | None = None
     min_arch: str | None = Field(None, pattern=r"^sm_\d{2,3}[af]?$")
+    arrays: Literal["torch"] | None = None
     cuda: CudaSpec | None = None
     cpu: CodeSpec | None = None
+
+
+class Found(Strict):
+    """The arguments of a kernel in Python at one size, which only running its functions can tell."""
+
+    size: dict[str, int]
+    params: dict[str, Value]  # those that its inputs and its reference name
+    args: dict[str, ArgSpec]
+    spare: tuple[str, ...] = ()  # inputs that the reference does without
+    outline: str  # a hash of all that must be equal in every draw
+    on_gpu: bool
+    are_fixed: bool  # another seed gives no other values that fit the outline
 
 
 class KernelSpec(Strict):
@@ -150,6 +165,8 @@ class KernelSpec(Strict):
     params: dict[str, Value] = {}
     constraints: list[str] = []
     args: dict[str, ArgSpec]
+    inputs: Function | None = None  # of a kernel in Python: it makes the arguments, and `args` amends them
+    arrays: Literal["torch"] | None = None  # what its functions get, in place of NumPy's and CuPy's
     reference: Function | None = None
     reference_on_gpu: bool = False  # it also works on CuPy arrays
     flops: Expr | None = None
@@ -160,6 +177,16 @@ class KernelSpec(Strict):
     variants: dict[str, VariantSpec] = Field(min_length=1)
     # A config is checked before its device is known, with the count of the emulator's default.
     _sms: int = 108
+    _found: Found | None = None
+
+    @property
+    def found(self) -> Found | None:
+        return self._found
+
+    def with_found(self, found: Found) -> "KernelSpec":
+        copy = self.model_copy()
+        copy._found = found
+        return copy
 
     @property
     def sms(self) -> int:
@@ -178,6 +205,7 @@ class KernelSpec(Strict):
 
 def map_paths(kernel: Any, rewrite: Rewrite) -> None:
     """Rewrite each path of a raw kernel config in place. Malformed parts are left for validation."""
+    _function(kernel, "inputs", rewrite)
     _function(kernel, "reference", rewrite)
     _args(kernel, rewrite)
     for variant in _values(_get(kernel, "variants")):

@@ -3,10 +3,11 @@
 import json
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 from pydantic import ValidationError
 
@@ -14,7 +15,7 @@ from ado.hardware.architectures import runs_on
 from ado.system.errors import Skipped
 from ado.system.files import cache_dir, digest, write_atomically
 from ado.system.text import read_text
-from ado.toolchain import numba_cuda, nvcc, ptx
+from ado.toolchain import numba_cuda, nvcc, ptx, triton_jit
 from ado.toolchain.entries import match_by_name, missing_entry
 from ado.toolchain.errors import CompileError, compile_error, diagnostics
 from ado.toolchain.frontend import Translation, translate
@@ -23,13 +24,16 @@ from ado.toolchain.program import BuildRequest, Flags, Kernel, Program, Resource
 from ado.toolchain.toolkit import find_nvcc, find_toolkit
 
 
-def build(request: BuildRequest) -> Program:
-    """Raise `CompileError` for code that does not compile, and `InputError` for an entry that it lacks."""
+def build(request: BuildRequest, load: Callable[[Path], ModuleType] | None = None) -> Program:
+    """Raise `CompileError` for code that does not compile, and `InputError` for an entry that it lacks.
+
+    `load` runs the file that holds a kernel of Triton's.
+    """
     flags, texts, record = _inputs(request)
     if program := _load(record):
         return program
     with tempfile.TemporaryDirectory(prefix="ado-") as name:
-        program = _compile(request, texts, flags, Path(name))
+        program = _compile(request, texts, flags, Path(name), load)
     # Files that only the preprocessor finds are not in the key.
     if not flags.reads_files and not any(map(has_computed_include, texts.values())):
         write_atomically(record, program.model_dump_json().encode())
@@ -41,7 +45,8 @@ def _inputs(request: BuildRequest) -> tuple[Flags, dict[Path, str], Path]:
     texts = local_texts(request.source, (*request.include_dirs, *flags.include_dirs))
     files = [(str(path), text) for path, text in texts.items()]
     if request.source.suffix == ".py":
-        files += [(numba_cuda.version(), ""), *((str(path), read_text(path)) for path in request.imports)]
+        compiler = triton_jit.version() if request.triton else numba_cuda.version()
+        files += [(compiler, ""), *((str(path), read_text(path)) for path in request.imports)]
     key = json.dumps([asdict(request), files, find_toolkit().fingerprint(), _own_code()], default=str)
     return flags, texts, cache_dir("toolchain") / f"{digest(key)}.json"
 
@@ -66,10 +71,18 @@ def _load(record: Path) -> Program | None:
     return program if program.ptx_path.exists() and program.cubin_path.exists() else None
 
 
-def _compile(request: BuildRequest, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Program:
+def _compile(
+    request: BuildRequest,
+    texts: Mapping[Path, str],
+    flags: Flags,
+    folder: Path,
+    load: Callable[[Path], ModuleType] | None,
+) -> Program:
     source = next(iter(texts))
     if source.suffix.lower() == ".ptx":
         translation = _from_ptx(source, texts[source], request.arch)
+    elif request.triton and load:
+        translation = triton_jit.translate(request, load)
     elif source.suffix == ".py":
         translation = numba_cuda.translate(request, texts[source])
     else:
@@ -96,6 +109,8 @@ def _compile(request: BuildRequest, texts: Mapping[Path, str], flags: Flags, fol
             for entry, found in kernels.items()
         },
         warnings=tuple(translation.warnings),
+        shared_bytes=translation.shared_bytes,
+        omitted=translation.omitted,
     )
 
 

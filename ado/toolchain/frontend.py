@@ -40,6 +40,8 @@ class Translation:
     types: dict[str, list[str]] = field(default_factory=dict)  # of the parameters, by symbol
     complaints: dict[str, str] = field(default_factory=dict)  # by entry, where it could not
     warnings: list[str] = field(default_factory=list)
+    shared_bytes: int = 0
+    omitted: tuple[int, ...] = ()
 
 
 def translate(request: BuildRequest, texts: Mapping[Path, str], flags: Flags, folder: Path) -> Translation:

@@ -31,8 +31,17 @@ _NVCC_ONLY = ("-Xcompiler=", "-ccbin=", "--expt-extended-lambda", "-extended-lam
 
 
 @dataclass(frozen=True)
+class TritonLaunch:
+    """All of a launch that Triton compiles for."""
+
+    threads: int
+    # A dtype, and `pointer`, `one`, `aligned` for a multiple of 16, or `other`.
+    args: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
 class BuildRequest:
-    source: Path  # .cu, .ptx, or .py for numba.cuda
+    source: Path  # .cu, .ptx, or .py for numba.cuda and Triton
     arch: str  # sm_80, sm_90a
     entries: tuple[str, ...]  # the kernels wanted, as C++ would name them: `scale`, `ns::k<TILE, float>`
     macros: Mapping[str, Value] = field(default_factory=dict)
@@ -42,6 +51,7 @@ class BuildRequest:
     # For numba.cuda, which builds one entry at a time: each argument's dtype and rank, and what it imports.
     signature: tuple[tuple[str, int | None], ...] = ()
     imports: tuple[Path, ...] = ()
+    triton: TritonLaunch | None = None
 
 
 class Parameter(Strict):
@@ -84,6 +94,9 @@ class Program(Strict):
     cubin_path: Path
     kernels: dict[str, tuple[Kernel, ...]]  # by entry; an overloaded name has several
     warnings: tuple[str, ...] = ()
+    # Of a kernel of Triton's: its dynamic shared memory, and the arguments that became constants.
+    shared_bytes: int = 0
+    omitted: tuple[int, ...] = ()
 
     @property
     def ptx(self) -> str:

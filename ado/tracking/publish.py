@@ -255,6 +255,8 @@ def _result_tags(record: RunRecord) -> dict[str, str]:
 
 def _params(record: RunRecord) -> dict[str, str]:
     named = record.model_dump(include={"kernel", "variant", "runner", "device", "cache", "seed"})
+    for kernel, config in record.profile.tuned.items():
+        named |= {f"tuned.{kernel}.{name}": value for name, value in config.items()}
     return {name: str(value) for name, value in (named | record.coordinates).items() if value is not None}
 
 

@@ -1,5 +1,6 @@
 """Save a command's runs as folders at once, and publish them in order while it goes on measuring."""
 
+import importlib
 import json
 import logging
 import sys
@@ -206,6 +207,11 @@ class Publisher:
             self._error = error
         if self._store is None or self._waiting:
             self._retry_at = time.monotonic() + _REST * (time.monotonic() - self._progress)
+
+
+def load_ahead() -> None:
+    """MLflow takes seconds to import."""
+    threading.Thread(target=importlib.import_module, args=["mlflow"], daemon=True).start()
 
 
 def open_store(location: StoreLocation, keep: bool = False) -> Store:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import time
 from collections.abc import Callable
 from time import perf_counter_ns
@@ -18,21 +19,17 @@ from ado.measure.data import (
     Draw,
     Inputs,
     aligned_empty,
-    call_arguments,
     fill,
-    named_results,
-    require_shape,
 )
+from ado.measure.python.calls import Variant, explained_triton
 from ado.measure.tampering import Watch
 from ado.measure.timed import Quota, Trial, collect_samples
-from ado.measure.usercode import bind
 from ado.model.dtypes import numpy_dtype
 from ado.model.job import Job
 from ado.model.profile import Profile
 
 _TOLERATED_CORES = 0.4
 _CHECK_S = 0.1
-_PLAIN = (np.ndarray, tuple, dict)
 
 
 def time_job(
@@ -49,10 +46,11 @@ def time_job(
         other.call(draw)
         return other.results()
 
-    checker, execution = Checker(job, run_first), CpuExecution(job, seed, threads, evict_bytes)
+    checker, execution = Checker(job, run_first, seed), CpuExecution(job, seed, threads, evict_bytes)
     trial = Trial(execution, Inputs(job, seed), checker, _CHECK_S * is_first)
     trial.backed_us = backed_us or trial.backed_us
-    trial.start(check=is_first)
+    with explained_triton(job):
+        trial.start(check=is_first)
     samples, _ = collect_samples(trial.sample, quota)
     profile = execution.describe()
     watch.require_harness_intact()
@@ -79,11 +77,14 @@ class CpuExecution:
             from ado.measure.cpu.eviction import evictor
 
             self.evict = evictor(list(self.arrays.values()), evict_bytes)
-        self.function = bind(job.function, call_arguments(job, job.args, self.arrays))
+        self.variant = Variant(job, seed)
+        self.function = self.variant.bind(self.arrays)
         self._initial, self._returned = Arrays(), dict[str, Any]()
         if threads != numba.config.NUMBA_NUM_THREADS or "OMP_NUM_THREADS" in os.environ:
             numba.set_num_threads(threads)
             threadpool_limits(threads)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(threads)
 
     def call(self, draw: Draw) -> float:
         self._initial, self._returned = self.conversion.initial(draw), {}
@@ -94,11 +95,9 @@ class CpuExecution:
         returned = self.function()
         end = perf_counter_ns()
         if returned is not None:
-            self._returned = named_results(self.job, returned, "a function that returns anything")
-            if not all(type(v) in _PLAIN or np.isscalar(v) for v in (returned, *self._returned.values())):
-                # Another kind of object may do its work only when it is read.
-                self._returned = {name: np.asarray(value) for name, value in self._returned.items()}
-                end = perf_counter_ns()
+            self._returned = self.variant.results(returned)
+            # Another kind of object may do its work only when it is read.
+            end = end if self.variant.is_plain(returned) else perf_counter_ns()
         gc.enable()
         return max(end - start, 1) / 1e3
 
@@ -107,7 +106,6 @@ class CpuExecution:
         for name, buffer in self.job.buffers.items():
             if buffer.is_result:
                 value = self._returned.get(name, self.arrays[name])
-                require_shape(name, np.shape(value), buffer)
                 results[name] = np.array(value, self.arrays[name].dtype).reshape(buffer.shape)
         return results
 

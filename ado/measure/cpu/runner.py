@@ -21,7 +21,6 @@ from ado.measure.memory import require_host_memory
 from ado.measure.timed import Quota, TimedRunner
 from ado.model.job import Job
 from ado.model.profile import Profile
-from ado.system import workers
 from ado.system.files import host_lock
 
 _MOST_RESAMPLES = 10_000
@@ -33,6 +32,10 @@ class CpuRunner(TimedRunner):
     times_the_host = True
     _roofs_checked = False
 
+    @staticmethod
+    def worker_modules(libraries: Sequence[str]) -> tuple[str, ...]:
+        return (*PRELOAD, *libraries)
+
     def find_device(self, chosen: Device | None, catalog: Sequence[Device]) -> Device:
         return this_machine(thread_count(self.settings.runner.threads))
 
@@ -40,7 +43,7 @@ class CpuRunner(TimedRunner):
         require_host_memory(job)
 
     def measure(self, job: Job) -> Measurement:
-        timing = self.settings.timing
+        job, timing = self.fit(job), self.settings.timing
         quota = Quota.for_each_process(timing)
         with self.exclusive():
             profile, backed_us = self._in_worker(job, quota, None)
@@ -95,8 +98,8 @@ class CpuRunner(TimedRunner):
     def _in_worker(self, job: Job, quota: Quota, backed_us: float | None) -> tuple[Profile, float]:
         settings = self.settings
         evict_bytes = 2 * self.device.cache_bytes if settings.cache == "cold" else 0
-        arguments = (job, settings.seed, thread_count(settings.runner.threads), evict_bytes, quota, backed_us)
-        return workers.call(time_job, *arguments, timeout_s=settings.timeout_s, preload=PRELOAD)
+        threads = thread_count(settings.runner.threads)
+        return self.in_worker(time_job, self.fit(job), settings.seed, threads, evict_bytes, quota, backed_us)
 
     def exclusive(self) -> AbstractContextManager[None]:
         return host_lock("CPU")

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from ado.hardware.device import Device
 from ado.measure.launches.prepare import Prepared, prepare
-from ado.measure.sources import code_files, reference_job
+from ado.measure.sources import before_a_fork, code_files, libraries, reference_job
 from ado.model.job import Job
 from ado.system import workers
 from ado.system.errors import AdoError
@@ -27,6 +27,8 @@ PRELOAD = ("ado.measure.cuda.code",)
 
 _MOST_KEPT = 256
 
+Choices = dict[str, dict[Any, str]]  # a config of Triton's, by kernel and by its autotuner's key
+
 
 @dataclass(frozen=True)
 class Code:
@@ -36,6 +38,7 @@ class Code:
     launches: Sequence[Prepared]
     harness: Program
     first: "Code | None" = None  # the variant that stands in for a missing reference
+    tuned: Choices | None = None  # by an earlier timing, which a verdict and ncu must run again
 
 
 class Compiler:
@@ -51,14 +54,13 @@ class Compiler:
         self._closed = threading.Event()
 
     def expect(self, jobs: Iterable[Job], device: Device, timeout_s: float) -> None:
+        self._start([_harness(device)], timeout_s)
         for job in jobs:
             if self._expected.get(id(job)) is job:
                 continue
             self._expected[id(job)] = job
             with suppress(AdoError, OSError):  # the job's own turn reports it
-                for key, function, *args in _builds(job, device):
-                    if key not in self._builds:
-                        self._builds[key] = self._pool.submit(self._call, function, args, timeout_s)
+                self._start(_builds(job, device), timeout_s)
 
     def compile(self, job: Job, device: Device, timeout_s: float) -> Code:
         harness, launches, *others = (
@@ -75,6 +77,11 @@ class Compiler:
         self._closed.set()
         self._pool.shutdown(cancel_futures=True)
 
+    def _start(self, builds: Iterable[tuple[Any, ...]], timeout_s: float) -> None:
+        for key, function, *args in builds:
+            if key not in self._builds:
+                self._builds[key] = self._pool.submit(self._call, function, args, timeout_s)
+
     def _result(self, key: str, function: Callable[..., Any], *args: Any, timeout_s: float) -> Any:
         build = self._builds.pop(key, None)
         if build is None or build.cancel():  # it would wait behind builds that are needed later
@@ -86,7 +93,9 @@ class Compiler:
         return build.result()
 
     def _call(self, function: Callable[..., Any], args: Sequence[Any], timeout_s: float) -> Any:
-        return workers.call(function, *args, timeout_s=timeout_s, preload=PRELOAD, cancel=self._closed)
+        launches = args[0].launches if function is prepare else ()
+        preload = (*PRELOAD, *before_a_fork(libraries(one.source for one in launches if not one.text)))
+        return workers.call(function, *args, timeout_s=timeout_s, preload=preload, cancel=self._closed)
 
 
 def build_harness(arch: str) -> Program:

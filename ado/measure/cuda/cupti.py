@@ -35,7 +35,11 @@ class Activity(NamedTuple):
     order: int  # of the host's calls
     start_ns: int
     end_ns: int
-    is_mark: bool
+    kernel: str | None  # its symbol; None for a copy or a fill
+
+    @property
+    def is_mark(self) -> bool:
+        return self.kernel == "ado_mark"
 
 
 class Tracer:
@@ -49,6 +53,7 @@ class Tracer:
             raise NoCupti(f"CUPTI cannot be loaded: {error}") from None
         self._buffers: dict[int, Any] = {}
         self._activities: list[Activity] = []
+        self.kernels: list[Activity] = []  # of the last call whose span was asked for
         self._callbacks = _Request(self._lend), _Complete(self._read)
         self._do("cuptiActivityRegisterCallbacks", *self._callbacks)
         with self.tracing():
@@ -71,6 +76,7 @@ class Tracer:
         activities = sorted(self._take())
         marks = [activity for activity in activities if activity.is_mark]
         work = [found for found in activities if marks and marks[0].order < found.order < marks[-1].order]
+        self.kernels = [found for found in work if found.kernel]
         if not work or not all(0 < found.start_ns <= found.end_ns for found in (*marks, *work)):
             return None
         start, end = min(found.start_ns for found in work), max(found.end_ns for found in work)
@@ -99,8 +105,8 @@ class Tracer:
             if (kind := c_uint32.from_address(at).value) in _CORRELATION:
                 order = c_uint32.from_address(at + _CORRELATION[kind]).value
                 start, end = struct.unpack("2Q", ctypes.string_at(at + _START, 16))
-                is_mark = kind == _KERNEL and ctypes.c_char_p.from_address(at + _NAME).value == b"ado_mark"
-                self._activities.append(Activity(order, start, end, is_mark))
+                name = ctypes.c_char_p.from_address(at + _NAME).value if kind == _KERNEL else None
+                self._activities.append(Activity(order, start, end, name.decode() if name else None))
         del self._buffers[address]
 
     def _do(self, function: str, *args: Any) -> None:

@@ -5,8 +5,9 @@ Work goes on the default stream, which is where CuPy, PyTorch and Triton put the
 
 import ctypes
 import gc
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from math import prod
 from typing import Any
@@ -97,6 +98,10 @@ def tidy_up(most_bytes: int) -> None:
     cupy.cuda.Stream.null.use()
     cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
     cupy.get_default_memory_pool().free_all_blocks()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.set_stream(torch.cuda.default_stream())
+        if torch.cuda.memory_reserved() > most_bytes:
+            torch.cuda.empty_cache()
     if _pool().total_bytes() > most_bytes:
         release_memory()
 
@@ -124,6 +129,11 @@ def fill(target: int, byte: int, nbytes: int) -> None:
 
 def as_array(memory: Memory, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     return cupy.ndarray(shape, dtype, memptr=memory)
+
+
+def borrow(address: int, nbytes: int, owner: object) -> Memory:
+    """Another library's memory, which `owner` keeps alive."""
+    return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, nbytes, owner), 0)
 
 
 def device_view(value: Any) -> Array | None:
@@ -190,7 +200,7 @@ def encode_tiled(tensor_map: TensorMap) -> bytes:
 def capture(work: Callable[[], Any]) -> Callable[[], Any]:
     """A call that replays the work as a graph, and returns what the work did while it was captured."""
     # The default stream cannot be captured.
-    with cupy.cuda.Stream(non_blocking=True) as stream:
+    with cupy.cuda.Stream(non_blocking=True) as stream, _for_pytorch(stream):
         # Once for real, so that it has loaded its code and filled this stream's memory pool.
         work()
         synchronize()
@@ -201,6 +211,12 @@ def capture(work: Callable[[], Any]) -> Callable[[], Any]:
     synchronize()
     # The graph still uses the work's code, and the temporaries in that stream's pool.
     return partial(_replay, graph, returned, (work, stream))
+
+
+def _for_pytorch(stream: Any) -> AbstractContextManager[None]:
+    torch = sys.modules.get("torch")
+    is_used = torch and torch.cuda.is_initialized()
+    return torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)) if torch and is_used else nullcontext()
 
 
 def _replay(graph: Any, returned: Any, keep_alive: object) -> Any:

@@ -21,15 +21,12 @@ from ado.measure.data import (
     VARIED,
     Conversion,
     Draw,
-    call_arguments,
-    named_results,
     poison_byte,
-    require_shape,
     share_of_positive_rows,
 )
-from ado.measure.usercode import bind
+from ado.measure.python.calls import Variant
 from ado.model.dtypes import numpy_dtype
-from ado.model.job import Buffer, Job, buffers_of
+from ado.model.job import Job, buffers_of
 from ado.system.errors import WrongResult
 
 Step = Callable[[], Any]
@@ -85,12 +82,13 @@ class CudaExecution:
             if name in on_device
             and (self.specs[name].axes or own.dtype not in ("float32", self.specs[name].dtype))
         }
+        self._variant = Variant(code.job, seed, on_gpu=True) if code.job.function else None
         self.tracer: Tracer | None = None  # while it is set, a call's time is its kernels' span
         self.during: Step = lambda: None  # runs while the GPU works
         self._misses = 0
         self._has_run = False
         self._events = [driver.new_event() for _ in range(max(1, len(code.launches)) + 1)]
-        self._staged: dict[str, tuple[np.ndarray, Array]] = {}
+        self._staged: dict[str, tuple[object, Array]] = {}
         self._results: dict[str, Array] = {}
         self.load()
 
@@ -126,7 +124,7 @@ class CudaExecution:
                 now = self.harness.checksum(array)
                 self._fill(name, draw)
                 if self.harness.checksum(array) != now:
-                    raise overwritten(name)
+                    raise overwritten(self.job, name)
 
     def launch_times(self, draw: Draw) -> list[float] | None:
         """An event between two launches takes time of its own, so these add up to more than a call."""
@@ -146,7 +144,8 @@ class CudaExecution:
             n for n, own in self._problem.items() if own.role in ("input", "inout") and own != self.specs[n]
         ]
         total = 0.0
-        for name in self._drawn.intersection(changed):
+        made = (name for name, (values, _) in self._staged.items() if isinstance(values, Array))
+        for name in self._drawn.union(made).intersection(changed):
             original = self._originals.get(name) or Array.like(self._problem[name])
             self._events[0].record()
             self._convert(name, original)
@@ -184,9 +183,12 @@ class CudaExecution:
             events[0].record()
             for step, event in zip(steps, events[1:], strict=True):
                 # An object of another library may do its work only when it is read.
-                returned = self._views(step())
+                value = step()
+                is_late = self._variant is not None and self._variant.is_plain(value)
+                returned = {} if is_late else self._views(value)
                 event.record()
             self._mark()
+            returned = self._views(value) if is_late else returned
             if not self._has_run:
                 driver.synchronize()  # so that a side stream is reported as one, by the next call
             self._queue_end(returned)
@@ -207,7 +209,11 @@ class CudaExecution:
         """All that may wait for the device."""
         for name, values in self.conversion.initial(draw).items():
             if name not in self._staged or self._staged[name][0] is not values:
-                self._staged[name] = values, Array.upload(values)
+                if isinstance(values, Array):
+                    axes = self.specs[name].axes
+                    self._staged[name] = values, values.transposed(axes) if axes else values
+                else:
+                    self._staged[name] = values, Array.upload(values)
         if self._places is not self.arena.places:
             self._bind(draw)
         driver.forget_persisting()
@@ -224,9 +230,8 @@ class CudaExecution:
             for step in self.code.launches
         ]
         self.work: Step = lambda: _call_each(launches)
-        if job.function:
-            arrays = {name: driver.as_array(a.memory, a.shape, a.dtype) for name, a in self._arrays.items()}
-            self.work = bind(job.function, call_arguments(job, job.args, arrays))
+        if self._variant:
+            self.work = self._variant.bind(self._arrays)
         if job.graph:
             self._queue_start(draw)
             driver.synchronize()
@@ -259,10 +264,12 @@ class CudaExecution:
         self.harness.convert(self._arrays[name], original.transposed(axes) if axes else original)
 
     def _views(self, returned: Any) -> dict[str, Array | np.ndarray]:
-        if returned is None:
+        if returned is None or self._variant is None:
             return {}
-        results = named_results(self.job, returned, "a function that returns anything")
-        return {name: _view(name, value, self.specs[name]) for name, value in results.items()}
+        return {
+            name: value if isinstance(value, Array) else np.array(value, numpy_dtype(self.specs[name].dtype))
+            for name, value in self._variant.results(returned).items()
+        }
 
     def _queue_end(self, returned: dict[str, Array | np.ndarray]) -> None:
         """The results are copied at once, so that work which is still going on does not count."""
@@ -285,9 +292,3 @@ class CudaExecution:
 def _call_each(steps: Sequence[Step]) -> None:
     for step in steps:
         step()
-
-
-def _view(name: str, value: Any, buffer: Buffer) -> Array | np.ndarray:
-    view = Array.view_of(value) or np.array(value, numpy_dtype(buffer.dtype))
-    require_shape(name, view.shape, buffer)
-    return view if isinstance(view, Array) else view.reshape(buffer.shape)

@@ -23,6 +23,7 @@ from ado.measure.data import (
     name_seed,
     row_length,
 )
+from ado.measure.python.arrays import dtype_of, library_of
 from ado.model.dtypes import DType, numpy_dtype
 from ado.model.job import Buffer
 from ado.toolchain.program import Program
@@ -68,6 +69,15 @@ class Array:
     @classmethod
     def view_of(cls, value: Any) -> "Array | None":
         """Of any library's array on the GPU. None for what is on the host."""
+        if isinstance(value, Array):
+            return value
+        if library_of(value) == "torch":
+            # DLPack refuses a tensor that requires grad, and CuPy's end of it some dtypes.
+            if not value.is_cuda:
+                return None
+            memory = driver.borrow(value.data_ptr(), value.nbytes, value)
+            steps = None if value.is_contiguous() else value.stride()
+            return cls(memory, numpy_dtype(dtype_of(value)), tuple(value.shape), steps)
         if (view := driver.device_view(value)) is None:
             return None
         strides = tuple(stride // view.dtype.itemsize for stride in view.strides)
@@ -89,6 +99,20 @@ class Array:
         strides = self.strides or [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         shape = tuple(self.shape[axis] for axis in axes)
         return replace(self, shape=shape, strides=tuple(strides[axis] for axis in axes))
+
+    def reshape(self, shape: Sequence[int]) -> "Array":
+        assert self.strides is None or self.size == 1
+        return replace(self, shape=tuple(shape), strides=None)
+
+    def copy(self) -> "Array":
+        assert self.strides is None
+        driver.copy((copy := Array.empty(self.shape, self.dtype)).address, self.address, self.nbytes)
+        return copy
+
+    def for_cupy(self, as_bytes: bool = False) -> Any:
+        if as_bytes:
+            return driver.as_array(self.memory, (self.nbytes,), np.dtype(np.uint8))
+        return driver.as_array(self.memory, self.shape, self.dtype)
 
     def download(self) -> np.ndarray:
         assert self.strides is None

@@ -10,7 +10,7 @@ from pathlib import Path
 from ado.hardware.device import Device
 from ado.measure.base import Measurement
 from ado.measure.cuda import target
-from ado.measure.cuda.code import Code, Compiler
+from ado.measure.cuda.code import Code
 from ado.measure.cuda.query import PresentGpu
 from ado.measure.emulated.runner import EmulatorRunner
 from ado.model.job import Job
@@ -127,11 +127,11 @@ class Inspector:
         return None
 
     def inspect(
-        self, job: Job, measurement: Measurement, compiler: Compiler, sessions: Sessions
+        self, job: Job, measurement: Measurement, compiled: Callable[[Job], Code], sessions: Sessions
     ) -> Measurement:
         result = Measurement(measurement.profile.model_copy(deep=True), dict(measurement.files))
         try:
-            self._with_ncu(job, result, compiler, sessions)
+            self._with_ncu(job, result, compiled, sessions)
         except AdoError as error:
             if isinstance(error, NcuError) and error.permanent:
                 self._give_up(error)
@@ -195,7 +195,9 @@ class Inspector:
             raise NcuError(error.cause, error.fix, permanent=True) from None
         self._is_probed = True
 
-    def _with_ncu(self, job: Job, result: Measurement, compiler: Compiler, sessions: Sessions) -> None:
+    def _with_ncu(
+        self, job: Job, result: Measurement, compiled: Callable[[Job], Code], sessions: Sessions
+    ) -> None:
         if self._obstacle:
             raise self._obstacle
         ncu, settings = self._ncu, self.settings
@@ -203,7 +205,7 @@ class Inspector:
         if profiled.skip_reason:
             raise Skipped(f"at ncu.size, {job.variant} {profiled.skip_reason}")
         log.info("profiling %s with ncu", job.variant)
-        code = compiler.compile(profiled, self.device, settings.timeout_s)
+        code = compiled(profiled)
         counted = self._accesses(job, result.profile, sessions)
         with self.exclusive():
             capture = self._capture(code, sessions, Selection(traces_accesses=counted is None))

@@ -37,6 +37,8 @@ class Problem(Inputs):
         self.nbytes = 6 * sum(
             buffer.nbytes for buffer in buffers_of(job.problem).values() if buffer.is_result
         )
+        if job.spec.found and job.spec.found.on_gpu:
+            self.nbytes += 6 * sum(buffer.nbytes for buffer in inputs_of(job).values())
         self.keeps_draws = self.nbytes <= budget
         self.host_reference: str | None = None  # why a reference that is meant for the GPU is not run there
         self._draws: dict[int, Draw] = {}
@@ -51,7 +53,7 @@ class Problem(Inputs):
     @property
     def host_bytes(self) -> int:
         drawn = (array for draw in self._draws.values() for array in draw.arrays.values())
-        return self.values.nbytes + sum(array.nbytes for array in drawn)
+        return self.values.nbytes + sum(array.nbytes for array in drawn if isinstance(array, np.ndarray))
 
 
 class Problems:
@@ -99,7 +101,7 @@ def needs_host(buffer: Buffer) -> bool:
 def _identity(code: Code, seed: int, on_device: set[str]) -> str:
     """All that the inputs and the reference's results depend on."""
     job, inits = code.job, [buffer.init for buffer in buffers_of(code.job.problem).values() if buffer.init]
-    functions = [*filter(None, [job.spec.reference, *(init.function for init in inits)])]
+    functions = [*filter(None, [job.spec.inputs, job.spec.reference, *(init.function for init in inits)])]
     files = [path for function in functions for path in python_files(function.path)]
     stamps = [(init.file.stat().st_size, init.file.stat().st_mtime_ns) for init in inits if init.file]
     params = {name: job.params[name] for function in functions for name in asked_for(function, job.params)}
@@ -110,7 +112,7 @@ def _identity(code: Code, seed: int, on_device: set[str]) -> str:
         stamps,
         job.model_dump(mode="json", include={"size", "problem", "sum_length"}),
     ]
-    facts += [job.spec.reference and job.spec.reference.name, job.spec.reference_on_gpu]
+    facts += [job.spec.reference and job.spec.reference.name, job.spec.reference_on_gpu, job.spec.arrays]
     if code.first:
         files += all_files(code.first.job)
         facts.append(code.first.job.model_dump(mode="json", exclude={"spec"}))
@@ -121,15 +123,17 @@ class DeviceChecker(Checker):
     def __init__(
         self, job: Job, run_first: Callable[[Job, Draw], Results], problem: Problem, harness: Harness
     ) -> None:
-        super().__init__(job, run_first)
+        super().__init__(job, run_first, problem.seed)
         self.problem, self.harness = problem, harness
 
     def evaluate(self, draw: Draw) -> dict[str, Any]:
+        if self.job.spec.inputs:
+            with driver.own_memory():
+                return self._kept(self.on_reference(draw.arrays))
         if self.job.spec.reference_on_gpu and self.problem.host_reference is None:
             try:
                 with driver.own_memory():
-                    given = {name: _for_cupy(array) for name, array in self._on_device(draw).items()}
-                    return self._kept(self.on_reference(given))
+                    return self._kept(self.on_reference(self._on_device(draw)))
             except AdoError:
                 raise
             except Exception as error:  # noqa: BLE001 - a missing cuBLAS, too little memory, or NumPy alone
@@ -137,7 +141,8 @@ class DeviceChecker(Checker):
         return self._kept(self.on_reference(self.inputs(draw)))
 
     def inputs(self, draw: Draw) -> Arrays:
-        return draw.arrays | {name: self._drawn(name, draw).download() for name in self.problem.elsewhere}
+        drawn = {name: self._drawn(name, draw) for name in self.problem.elsewhere}
+        return {name: self.on_host(array) for name, array in {**draw.arrays, **drawn}.items()}
 
     def as_problem(self, job: Job, name: str, array: Any) -> Array:
         buffer = job.buffers[name]
@@ -146,7 +151,7 @@ class DeviceChecker(Checker):
         return self.harness.dense(array.transposed(np.argsort(buffer.axes)) if buffer.axes else array)
 
     def on_host(self, array: Any) -> np.ndarray:
-        return np.asarray(array.download())
+        return self.harness.dense(array).download() if isinstance(array, Array) else np.asarray(array)
 
     def sample(self, array: Any) -> np.ndarray:
         step = sample_step(array.size)
@@ -177,7 +182,3 @@ class DeviceChecker(Checker):
             )
         driver.synchronize()
         return kept
-
-
-def _for_cupy(array: Array) -> Any:
-    return driver.as_array(array.memory, array.shape, array.dtype)

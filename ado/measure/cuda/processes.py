@@ -10,8 +10,10 @@ from ado.hardware.device import Device
 from ado.measure.cuda import query
 from ado.measure.cuda.code import Code, Compiler
 from ado.measure.cuda.inspection import Running, Sessions
+from ado.measure.cuda.triton_calls import Tunings
 from ado.model.job import Job
 from ado.model.settings import Settings
+from ado.model.spec import Found
 from ado.system import workers
 from ado.system.errors import AdoError, MissingLibrary, Skipped, VariantError
 from ado.system.files import host_lock
@@ -20,11 +22,14 @@ log = logging.getLogger(__name__)
 
 
 class Processes:
-    def __init__(self, index: int) -> None:
-        workers.start(query.PRELOAD)
+    def __init__(self, index: int, preload: Sequence[str]) -> None:
+        self._preload = tuple(preload)
+        workers.start(self._preload)
         self.compiler, self.sessions = Compiler(), Sessions()
-        self._worker: workers.Worker | None = workers.Worker(query.PRELOAD)
-        self._has_context = self._is_used = False
+        self.tunings = Tunings()
+        # A server that imports PyTorch is seconds from ready, and ncu cannot start until the GPU is known.
+        self._worker = workers.Worker(self._preload) if self._preload == query.PRELOAD else None
+        self._has_timed = self._is_used = False
         self._warming: threading.Thread | None = None
         self._gpu_is_free, self._closed = threading.Event(), threading.Event()
         self._gpu_is_free.set()
@@ -40,7 +45,7 @@ class Processes:
 
     def warm_up(self, job: Job, device: Device, settings: Settings, ncu: Running | None) -> None:
         """Once, in the background: all that the first job needs and that times nothing."""
-        if not (self._warming or self._has_context or self.gpu.is_exclusive):
+        if not (self._warming or self._has_timed or self.gpu.is_exclusive):
             self._gpu_is_free.clear()
             self._warming = threading.Thread(
                 target=self._warm, args=(job, device, settings, ncu), daemon=True
@@ -55,7 +60,7 @@ class Processes:
         self, task: str, codes: Sequence[Code], device: Device, settings: Settings, *args: Any
     ) -> tuple[Any, VariantError | None]:
         """The result, and the error of a first try. What fails in a used worker may be another's fault."""
-        was_used, self._is_used = self._is_used, True
+        was_used, self._is_used, self._has_timed = self._is_used, True, True
         try:
             result, is_changed = self._call(_serve, settings, task, codes, device, *args, sides=len(codes))
         except VariantError as error:
@@ -67,6 +72,13 @@ class Processes:
         if is_changed or self.gpu.is_exclusive:
             self._retire()
         return result, None
+
+    def find_arguments(self, job: Job, settings: Settings, asks_first: bool) -> Found:
+        self._is_used = True
+        found, is_changed = self._call(_find_arguments, settings, job, asks_first)
+        if is_changed or self.gpu.is_exclusive:
+            self._retire()
+        return found
 
     def close(self) -> None:
         self._closed.set()
@@ -102,7 +114,7 @@ class Processes:
                 self.sessions.take(ncu, settings.ncu.timeout_s)
 
     def _call(self, function: Callable[..., Any], settings: Settings, *args: Any, sides: int = 1) -> Any:
-        self._worker = self._worker or workers.Worker(query.PRELOAD)
+        self._worker = self._worker or workers.Worker(self._preload)
         timeout_s = settings.timeout_s * sides + settings.timing.sustain_s
         try:
             result = self._worker.call(
@@ -111,23 +123,28 @@ class Processes:
         except BaseException:
             self._retire()
             raise
-        self._has_context = True
         return result
 
     def _retire(self) -> None:
         if self._worker:
             self._worker.close()
         self._worker = None
-        self._has_context = self._is_used = False
+        self._has_timed = self._is_used = False
 
 
-# These two import CuPy, which the main process is spared.
+# These import CuPy, which the main process is spared.
 
 
 def _get_ready(gpu: query.PresentGpu, settings: Settings, code: Code | None) -> None:
     from ado.measure.cuda import worker
 
     worker.get_ready(gpu, settings.seed, code)
+
+
+def _find_arguments(gpu: query.PresentGpu, settings: Settings, job: Job, asks_first: bool) -> Any:
+    from ado.measure.cuda import worker
+
+    return worker.find_arguments(gpu, job, settings.seed, asks_first)
 
 
 def _serve(

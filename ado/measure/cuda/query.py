@@ -43,7 +43,7 @@ def list_gpus(worker: workers.Worker | None = None) -> list[PresentGpu]:
         raise InputError(f"CUDA does not start: {error}. {_WITHOUT}") from None
 
 
-def find_gpu(index: int, worker: workers.Worker) -> PresentGpu:
+def find_gpu(index: int, worker: workers.Worker | None) -> PresentGpu:
     gpus = list_gpus(worker)
     if index >= len(gpus):
         visible = ", ".join(f"{gpu.index} ({gpu.device.title})" for gpu in gpus)

@@ -7,6 +7,8 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from ado.system.files import write_atomically
 from ado.toolchain.program import Program
 
 _POLL_S = 0.005
+_LIBRARIES = "libraries"
 
 _COMMAND = (sys.executable, "-P", "-m", "ado.measure.cuda.target")
 
@@ -31,6 +34,11 @@ class Orders:
         """A job and its seed, or the harness for one tiny launch. None ends the program."""
         write_atomically(self.folder / f"{self.sent}.job", pickle.dumps(order))
         self.sent += 1
+
+    def expect(self, libraries: Sequence[str]) -> None:
+        """It imports these while it waits."""
+        if libraries and not (self.folder / _LIBRARIES).exists():
+            write_atomically(self.folder / _LIBRARIES, " ".join(libraries).encode())
 
     def is_done(self) -> bool:
         return (self.folder / f"{self.sent - 1}.done").exists()
@@ -67,19 +75,22 @@ def _serve(index: int, folder: Path, owner: int) -> None:
     from ado.measure.cuda.execution import Arena, CudaExecution
     from ado.measure.cuda.harness import Harness
     from ado.measure.cuda.problem import drawn_on_device
+    from ado.measure.cuda.triton_calls import tuning
     from ado.measure.data import FIRST, Inputs
+    from ado.measure.sources import libraries_in
     from ado.measure.tampering import Watch
-    from ado.measure.usercode import Scope
+    from ado.measure.usercode import Scope, import_libraries
     from ado.toolchain.toolkit import load_for_cupy
 
     def profile(code: Code, seed: int, harness: Harness) -> None:
         # ncu looks at one kernel at a time, so a graph would add nothing but a need for a newer ncu.
-        code = Code(code.job.model_copy(update={"graph": False}), code.launches, code.harness, code.first)
+        code = replace(code, job=code.job.model_copy(update={"graph": False}))
         on_device = drawn_on_device(code)
         draw = Inputs(code.job, seed, elsewhere=on_device).draw(FIRST)
         execution = CudaExecution(code, harness, Arena([code.job]), seed, on_device)
         if code.job.function:
-            execution.call(draw)  # whatever a first call compiles or tunes stays out of the report
+            with tuning(code):
+                execution.call(draw)  # whatever a first call compiles or tunes stays out of the report
         execution.set_up(draw)
         with driver.profiled():
             execution.work()
@@ -89,11 +100,14 @@ def _serve(index: int, folder: Path, owner: int) -> None:
     harness = None
     for number in count():
         while not (path := folder / f"{number}.job").exists():
+            if (hint := folder / _LIBRARIES).exists():
+                import_libraries(hint.read_text().split())
             os.kill(owner, 0)  # raises once the command is gone
             time.sleep(_POLL_S)
         if (order := pickle.loads(path.read_bytes())) is None:
             return
         driver.select(index)
+        import_libraries([] if isinstance(order, Program) else libraries_in(order[0].job))
         harness, watch = (
             harness or Harness(order if isinstance(order, Program) else order[0].harness),
             Watch(),

@@ -1,6 +1,7 @@
 """The warm worker's tasks: all of one variant's times, a check alone, and two variants in turn."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -20,8 +21,10 @@ from ado.analysis.statistics import (
     summarize,
 )
 from ado.measure.cuda import driver
-from ado.measure.cuda.cupti import NoCupti
+from ado.measure.cuda.code import Choices
+from ado.measure.cuda.cupti import NoCupti, Tracer
 from ado.measure.cuda.harness import Array
+from ado.measure.cuda.triton_calls import describe_launches, observed
 from ado.measure.cuda.worker import Side
 from ado.measure.timed import Quota, collect_samples
 from ado.model.metrics import SHORT_US, Metrics
@@ -37,7 +40,7 @@ _BATCH_S = 0.02
 _STAGING_BYTES = 16 << 20
 
 
-def measure(side: Side) -> Profile:
+def measure(side: Side) -> tuple[Profile, Choices]:
     profile, monitor, trial, execution = Profile(), side.monitor(), side.trial, side.execution
     quota = Quota.for_each_process(side.timing)._replace(warmup_s=0)
 
@@ -73,7 +76,7 @@ def measure(side: Side) -> Profile:
         _describe(side, profile)
         if side.timing.sustain_s:
             profile.metrics.update(_sustain(side))
-    return profile
+    return profile, side.tuned
 
 
 def check(side: Side) -> None:
@@ -154,6 +157,13 @@ def _describe(side: Side, profile: Profile) -> None:
     ):
         for launch, elapsed in zip(profile.launches, np.median(apart, axis=0), strict=True):
             launch.metrics.put("time.p50_us", float(elapsed), "measured")
+    if side.code.job.function and "triton" in sys.modules:
+        draw = side.trial.next_draw()
+        with side.tracing(), observed() as seen:
+            execution.call(draw)
+        kernels = tracer.kernels if isinstance(tracer, Tracer) else []
+        assert side.setup.device.gpu
+        describe_launches(profile, seen, kernels, side.setup.device.gpu)
     waits = _repeat(lambda: execution.wall_us(side.trial.next_draw()))
     metrics.put("time.wall_us", statistics.median(waits), "measured")
     execution.conversion.report(profile, execution.conversion_us())

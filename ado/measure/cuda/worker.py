@@ -18,12 +18,17 @@ from ado.measure.cuda.harness import Harness
 from ado.measure.cuda.monitor import Monitor, Sensors
 from ado.measure.cuda.problem import DeviceChecker, Problems
 from ado.measure.cuda.query import FLUSH_FACTOR, PresentGpu
+from ado.measure.cuda.triton_calls import tuning
 from ado.measure.data import FIRST, Draw
+from ado.measure.python.calls import explained_triton
+from ado.measure.python.finding import find
+from ado.measure.sources import libraries_in
 from ado.measure.tampering import Watch
 from ado.measure.timed import Trial
-from ado.measure.usercode import Scope
+from ado.measure.usercode import Scope, import_libraries
 from ado.model.job import Job
 from ado.model.settings import Settings
+from ado.model.spec import Found
 from ado.system.errors import InputError, VariantError
 from ado.toolchain.program import Program
 from ado.toolchain.toolkit import load_for_cupy
@@ -97,10 +102,22 @@ def get_ready(gpu: PresentGpu, seed: int, code: Code | None) -> None:
                 checker.expect(problem.draw(FIRST))
 
 
+def find_arguments(gpu: PresentGpu, job: Job, seed: int, asks_first: bool) -> tuple[Found, bool]:
+    """And whether the process is left changed."""
+    import_libraries(libraries_in(job))
+    context, watch = _context(gpu), Watch()
+    with driver.explained(), Scope():
+        found = find(job, seed, "cuda", asks_first)
+        driver.synchronize()
+    driver.tidy_up(context.budget)
+    return found, watch.left_traces()
+
+
 def serve(task: Callable[..., T], setup: Setup, codes: Sequence[Code], *args: object) -> tuple[T, bool]:
     """The task's result, and whether the variants left the process changed for others."""
     context = _context(setup.gpu)
-    watch = Watch() if any(code.job.function for code in codes) else None
+    import_libraries([name for code in codes for name in libraries_in(code.job)])
+    watch = Watch() if any(code.job.function or code.job.spec.inputs for code in codes) else None
     with driver.explained():
         flush_bytes = FLUSH_FACTOR * setup.device.cache_bytes if setup.settings.cache == "cold" else 0
         arena = Arena([code.job for code in codes], flush_bytes)
@@ -124,7 +141,8 @@ class Side:
             self.execution = self._execution(code, arena)
             self.checker = DeviceChecker(code.job, self._run_first, self.problem, self.harness)
             self.trial = Trial(self.execution, self.problem, self.checker, _CHECK_S, self.problem.keeps_draws)
-            self.trial.start()
+            with tuning(code) as self.tuned, explained_triton(code.job):
+                self.trial.start(has_tuned=lambda: bool(self.tuned))
             # Only a function can use other streams, or wait for the GPU.
             if code.job.function:
                 with self.tracing():

@@ -8,6 +8,7 @@ from ado.hardware.device import Device
 from ado.measure.base import Measurement, Runner
 from ado.measure.emulated.stand_ins import shortened
 from ado.measure.memory import require_host_memory, require_memory
+from ado.measure.sources import before_a_fork
 from ado.model.job import Job, Target
 from ado.model.settings import Settings
 from ado.system import workers
@@ -18,11 +19,13 @@ log = logging.getLogger(__name__)
 
 DEFAULT_DEVICE = "a100"
 
-_PRELOAD = ("ado.emulator.kernel", "ado.measure.emulated.work", "ml_dtypes")
-
 
 class EmulatorRunner(Runner):
     target: ClassVar[Target] = "cuda"
+
+    @staticmethod
+    def worker_modules(libraries: Sequence[str]) -> tuple[str, ...]:
+        return ("ado.emulator.kernel", "ado.measure.emulated.work", "ml_dtypes", *before_a_fork(libraries))
 
     def find_device(self, chosen: Device | None, catalog: Sequence[Device]) -> Device:
         device = chosen or next(device for device in catalog if device.name == DEFAULT_DEVICE)
@@ -33,7 +36,7 @@ class EmulatorRunner(Runner):
     def admit(self, job: Job) -> None:
         require_memory(job, job.footprint, self.device.memory_bytes, f"memory on {self.device.name}")
         require_host_memory(shortened(job))
-        workers.start(_PRELOAD)  # it imports while this process opens the store
+        workers.start(self.preload)  # it imports while this process opens the store
 
     def measure(self, job: Job) -> Measurement:
         return self._in_worker(job, check=True)
@@ -50,8 +53,7 @@ class EmulatorRunner(Runner):
     def _in_worker(self, job: Job, check: bool) -> Measurement:
         if not any(cache_dir("emulator").iterdir()):
             log.info("compiling the emulator, once; that takes about 25 s")
-        arguments = (job, self.device, self.settings, check)
-        return workers.call(_emulate, *arguments, timeout_s=self.settings.timeout_s, preload=_PRELOAD)
+        return self.in_worker(_emulate, self.fit(job), self.device, self.settings, check)
 
 
 def _emulate(job: Job, device: Device, settings: Settings, check: bool) -> Measurement:

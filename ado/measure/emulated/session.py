@@ -136,7 +136,8 @@ class LoadedJob:
 
 def prepare_launches(job: Job, device: Device) -> Sequence[Prepared]:
     if job.function:
-        raise Skipped("it is a Python function, which only a GPU can run")
+        other = ", or runner=cpu" * bool(job.spec.variants[job.variant].cpu and job.spec.inputs)
+        raise Skipped(f"it is a Python function, which only a GPU can run{other}")
     return prepare(job, device)
 
 

@@ -19,6 +19,7 @@ from ado.measure.emulated.session import LoadedJob, OverBudget, prepare_launches
 from ado.measure.emulated.stand_ins import stand_in_buffers
 from ado.measure.launches.prepare import compiler_notes, ptx_files
 from ado.measure.memory import require_host_memory
+from ado.measure.python.finding import closed
 from ado.model.expr import evaluate, names_in
 from ado.model.job import Job
 from ado.model.resolve import resize, resolve
@@ -34,6 +35,8 @@ _CHECK_SHARE = 8  # a check at a smaller size aims at this part of the limit
 
 
 def emulate(job: Job, device: Device, settings: Settings, check: bool) -> Measurement:
+    if job.spec.found and job.spec.found.on_gpu:
+        job = closed(job, settings.seed, again=True)
     return _Emulation(job, device, settings).measure(check)
 
 
@@ -74,7 +77,7 @@ class _Emulation:
             return None
 
     def _check_smaller(self) -> Checker:
-        for job in smaller_jobs(self.job, min(0.5, 1 / (_CHECK_SHARE * max(self.excess, 1e-9)))):
+        for job in smaller_jobs(self.job, min(0.5, 1 / (_CHECK_SHARE * max(self.excess, 1e-9))), self.seed):
             if not _fits(job):
                 continue
             try:
@@ -113,7 +116,7 @@ class _Emulation:
     def _check(self, job: Job, run: Callable[[LoadedJob], T]) -> tuple[T, Checker]:
         """Returns what `run` made of the first draw."""
         inputs, conversion = Inputs(job, self.seed), Conversion(job, self.seed)
-        checker = Checker(job, self._run_once)
+        checker = Checker(job, self._run_once, self.seed)
 
         def checked(number: int, run: Callable[[LoadedJob], U]) -> U:
             draw = inputs.draw(number)
@@ -155,19 +158,19 @@ def _fits(job: Job) -> bool:
     return True
 
 
-def smaller_jobs(job: Job, share: float) -> Iterator[Job]:
+def smaller_jobs(job: Job, share: float, seed: int = 0) -> Iterator[Job]:
     """The config's `check_size`, then ever smaller sizes, the first with at most `share` of the work."""
     wanted = share * _work(job)
     current: Job | None = job
     if job.spec.check_size:
-        current = resize(job, job.spec.check_size)
+        current = closed(resize(job, job.spec.check_size), seed)
         if current.skip_reason:
             raise InputError(f"the check_size of {job.kernel} {current.skip_reason}")
         yield current
         wanted = min(wanted, _work(current) / 4)
-    while current and (current := _shrink(current)):
+    while current and (current := _shrink(current, seed)):
         if _work(current) <= wanted:
-            yield current
+            yield closed(current, seed)
             wanted = _work(current) / 4
 
 
@@ -175,7 +178,7 @@ def _work(job: Job) -> float:
     return job.flops or job.footprint
 
 
-def _shrink(job: Job) -> Job | None:
+def _shrink(job: Job, seed: int) -> Job | None:
     """Cut the largest size that can be cut. Sizes that the config derives from others follow them."""
     free = {name: value for name, value in job.size.items() if not _is_derived(job, name)}
     # A param that follows from a size makes other code, so that size is cut last.
@@ -184,6 +187,7 @@ def _shrink(job: Job) -> Job | None:
         for value in _candidates(free[name]):
             try:
                 smaller = resolve(job.spec, job.variant, job.target, free | {name: value}, job.written_params)
+                smaller = smaller if smaller.flops else closed(smaller, seed)
             except InputError:
                 continue
             if smaller.skip_reason is None and _work(smaller) < _work(job):

@@ -11,7 +11,7 @@ from ado.emulator.tensor_map import TensorMap as Tiling
 from ado.model.dtypes import is_float, numpy_dtype
 from ado.model.job import Buffer, Job, Launch, Scalar, Struct, TensorMap
 from ado.system.errors import InputError, VariantError
-from ado.toolchain.program import Kernel, Parameter
+from ado.toolchain.program import Kernel, Parameter, Program, TritonLaunch
 
 _DTYPES = {
     "double": "float64", "float": "float32", "__half": "float16", "__nv_bfloat16": "bfloat16",
@@ -145,6 +145,27 @@ def numba_signature(job: Job, launch: Launch) -> tuple[tuple[str, int | None], .
         else:
             signature.append((value.dtype, None))
     return tuple(signature)
+
+
+def triton_launch(job: Job, launch: Launch) -> TritonLaunch:
+    args = []
+    for value in passed_values(job, launch):
+        if isinstance(value, Struct | TensorMap):
+            raise InputError(f"{launch.entry} is a Triton kernel, which cannot take a struct or a tensor map")
+        if isinstance(value, str):
+            args.append((job.buffers[value].dtype, "pointer"))
+        elif "int" in value.dtype and (value.value == 1 or value.value % 16 == 0):
+            args.append((value.dtype, "one" if value.value == 1 else "aligned"))
+        else:
+            args.append((value.dtype, "other"))
+    return TritonLaunch(math.prod(launch.block), tuple(args))
+
+
+def triton_values(job: Job, launch: Launch, program: Program) -> list[Passed]:
+    """Triton adds pointers to scratch memory, which stay null since the kernel has none."""
+    values = [value for index, value in enumerate(passed_values(job, launch)) if index not in program.omitted]
+    hidden = len(program.kernels[launch.entry][0].parameters) - len(values)
+    return [*values, *[Scalar(dtype="uint64", value=0)] * hidden]
 
 
 def numba_values(job: Job, launch: Launch) -> list[Passed]:

@@ -27,12 +27,17 @@ from ado.measure.launches.arguments import (
     passed_values,
     pointers,
     tiling,
+    triton_launch,
+    triton_values,
 )
-from ado.measure.sources import code_files
+from ado.measure.sources import code_files, python_files, text_file
+from ado.measure.usercode import load_module
 from ado.model.job import Dim3, Job, Launch, TensorMap
 from ado.model.profile import LaunchProfile
 from ado.model.record import COMPILER_LOG
 from ado.system.errors import InputError, Skipped, VariantError
+from ado.system.text import read_text
+from ado.toolchain import triton_jit
 from ado.toolchain.build import build
 from ado.toolchain.program import BuildRequest, Kernel, Program
 
@@ -94,10 +99,15 @@ def prepare(job: Job, device: Device) -> list[Prepared]:
                 raise Skipped(f"tensor maps need sm_90, and {device.name} is {gpu.arch}")
             check_tensor_map(name, tensor_map, job.buffers[tensor_map.buffer])
     arch = build_arch(needed, gpu.arch)
+    job = _with_files(job)
     programs: dict[Path, Program] = {}
     prepared = []
     for launch in job.launches:
-        if launch.source.suffix == ".py":
+        if launch.source.suffix == ".py" and triton_jit.is_triton(read_text(launch.source), launch.entry):
+            program = build(_triton_request(job, launch, arch), load_module)
+            kernel, values = program.kernels[launch.entry][0], triton_values(job, launch, program)
+            launch = launch.model_copy(update={"shared_bytes": program.shared_bytes})
+        elif launch.source.suffix == ".py":
             program = build(_numba_request(job, launch, arch))
             kernel, values = program.kernels[launch.entry][0], numba_values(job, launch)
         else:
@@ -111,6 +121,24 @@ def prepare(job: Job, device: Device) -> list[Prepared]:
         check_limits(launch, kernel, gpu)
         prepared.append(Prepared(launch, program, kernel, tuple(values), gpu))
     return prepared
+
+
+def _with_files(job: Job) -> Job:
+    """A source that is a string finds its headers beside the Python file."""
+    homes = [launch.source.parent for launch in job.launches if launch.text]
+    launches = [
+        one.model_copy(update={"source": text_file(one.text)}) if one.text else one for one in job.launches
+    ]
+    return job.model_copy(
+        update={"launches": tuple(launches), "include_dirs": (*homes[:1], *job.include_dirs)}
+    )
+
+
+def _triton_request(job: Job, launch: Launch, arch: str) -> BuildRequest:
+    imports, shape = tuple(python_files(launch.source)), triton_launch(job, launch)
+    return BuildRequest(
+        launch.source, arch, (launch.entry,), job.size | job.params, imports=imports, triton=shape
+    )
 
 
 def _numba_request(job: Job, launch: Launch, arch: str) -> BuildRequest:

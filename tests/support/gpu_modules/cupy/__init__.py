@@ -28,6 +28,14 @@ class ndarray:
         cuda.get_current_stream().synchronize()
         return _machine.bytes_at(self.data.ptr, self.nbytes).view(self.dtype).reshape(self.shape).copy()
 
+    def set(self, arr, stream=None):
+        cuda.get_current_stream().synchronize()
+        _machine.bytes_at(self.data.ptr, self.nbytes)[:] = arr.reshape(-1).view(np.uint8)
+
+    def copy(self, order="C"):
+        (copy := ndarray(self.shape, self.dtype)).set(self.get())
+        return copy
+
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         return self
 

@@ -1,0 +1,171 @@
+"""A @triton.jit kernel to PTX, with no GPU. This runs the user's Python file, so only workers may call it."""
+
+import ast
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ado.hardware.architectures import WARP, capability
+from ado.system.errors import InputError, MissingLibrary, Skipped, unknown
+from ado.toolchain.errors import compile_error
+from ado.toolchain.frontend import Translation
+from ado.toolchain.program import BuildRequest, TritonLaunch
+from ado.toolchain.toolkit import find_toolkit, numbers
+
+_TYPES = {
+    "float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5", "bool": "u1",
+}  # fmt: skip
+_OPTIONS = ("num_stages", "maxnreg", "enable_fp_fusion")
+# .loc 2 293 36 // standard.py:293:36 @[ mine.py:12:20 ]
+_INLINED = re.compile(r"^\s*\.loc\s.*@\[ ([^@]+?):(\d+):(\d+) [] ]+$", re.MULTILINE)
+
+
+@cache
+def version() -> str:
+    try:
+        return f"Triton {metadata.version('triton')}"
+    except metadata.PackageNotFoundError:
+        return "Triton"
+
+
+def is_triton(text: str, entry: str) -> bool:
+    """As against a kernel of numba's, in a Python file that may hold both."""
+    try:
+        nodes = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.FunctionDef) and n.name == entry]
+    except (SyntaxError, ValueError):
+        nodes = []
+    decorators = " ".join(ast.unparse(decorator) for node in nodes for decorator in node.decorator_list)
+    is_imported = re.search(r"^\s*(from triton\b|import .*\btriton\b)", text, re.MULTILINE)
+    return bool(is_imported) and not re.search(r"\bcuda\.jit\b", decorators)
+
+
+def translate(request: BuildRequest, load: Callable[[Path], ModuleType]) -> Translation:
+    try:
+        import triton
+        from triton.backends.compiler import GPUTarget
+    except ImportError:
+        raise MissingLibrary(f"compiling {request.source.name} needs Triton: pip install triton") from None
+
+    (entry,), launch = request.entries, request.triton
+    assert launch
+    function = _function(load(request.source), entry, request.source, triton.JITFunction)
+    signature, constants, attributes = _specialized(function, request, launch)
+    options = {name: request.macros[name] for name in _OPTIONS if name in request.macros}
+    options |= {"num_warps": launch.threads // WARP, "ptx_version": _ptx_version()}
+    # Its own cache would give the line table of whichever file first held this code.
+    os.environ["TRITON_ALWAYS_COMPILE"] = "1"
+    try:
+        compiled = triton.compile(
+            triton.compiler.ASTSource(function, signature, constants, attributes),
+            GPUTarget("cuda", capability(request.arch), WARP),
+            options,
+        )
+    except triton.CompilationError as error:
+        raise compile_error(str(error), describe(error, request.source)) from None
+    if compiled.metadata.global_scratch_size:
+        raise Skipped(f"{entry} needs Triton's scratch memory, so call it from a function variant")
+    return Translation(
+        _at_callers(compiled.asm["ptx"], request.imports),
+        version(),
+        symbols={entry: compiled.name},
+        shared_bytes=compiled.metadata.shared,
+        omitted=tuple(i for i, p in enumerate(_runtime_params(function)) if p.name in constants),
+    )
+
+
+def describe(error: Any, source: Path) -> str:
+    """Triton counts lines from the kernel's `def`, and says what is wrong last."""
+    while (
+        getattr(error.__cause__, "src", None) and error.__cause__.src.partition("\n")[0] in source.read_text()
+    ):
+        error = error.__cause__
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    lines = str(getattr(cause, "error_message", None) or cause).strip().splitlines() or [
+        "it does not compile"
+    ]
+    head, text = (error.src or "").partition("\n")[0], source.read_text()
+    is_placed = head and head in text and hasattr(error.node, "lineno")
+    place = f":{text[: text.index(head)].count(chr(10)) + error.node.lineno}" if is_placed else ""
+    return f"{source.name}{place}: {lines[0]}"
+
+
+def _function(module: ModuleType, entry: str, source: Path, kind: type) -> Any:
+    kernels: dict[str, Any] = {
+        name: value
+        for name, value in vars(module).items()
+        if type(value).__module__.startswith("triton") and hasattr(value, "fn")
+    }
+    if entry not in kernels:
+        raise InputError(unknown(f"kernel in {source.name}", entry, kernels))
+    function: Any = kernels[entry]
+    while not isinstance(function, kind):  # under @autotune or @heuristics, whose part the params take
+        function = function.fn
+    return function
+
+
+def _runtime_params(function: Any) -> list[Any]:
+    return [param for param in function.params if not param.is_constexpr]
+
+
+def _specialized(function: Any, request: BuildRequest, launch: TritonLaunch) -> tuple[Any, Any, Any]:
+    """As Triton's own launcher does it, so that this is the code that a function variant would run."""
+    (entry,), taken = request.entries, _runtime_params(function)
+    if len(taken) != len(launch.args):
+        names = ", ".join(param.name for param in taken)
+        raise InputError(
+            f"{entry} takes {len(taken)} arguments ({names}), and the config passes {len(launch.args)}"
+        )
+    if launch.threads % WARP or (launch.threads // WARP).bit_count() != 1:
+        raise InputError(
+            f"the block of {entry} must be [32 * num_warps], for a power of two, not {launch.threads}"
+        )
+    signature, constants, attributes = {}, {}, {}
+    given = dict(zip((param.name for param in taken), launch.args, strict=True))
+    for param in function.params:
+        if param.is_constexpr:
+            if param.name not in request.macros and not param.has_default:
+                raise InputError(f"{entry} has the constexpr {param.name}, which needs a param of that name")
+            signature[param.name], constants[param.name] = (
+                "constexpr",
+                request.macros.get(param.name, param.default),
+            )
+            continue
+        dtype, kind = given[param.name]
+        name = _TYPES.get(dtype) or dtype.replace("uint", "u").replace("int", "i")
+        signature[param.name] = "*" * (kind == "pointer") + name
+        if param.do_not_specialize:
+            continue
+        if kind == "one":
+            signature[param.name], constants[param.name] = "constexpr", 1
+        elif kind in ("pointer", "aligned") and not param.do_not_specialize_on_alignment:
+            attributes[param.num,] = [["tt.divisibility", 16]]
+    return signature, constants, attributes
+
+
+def _ptx_version() -> int:
+    """One that both ado's ptxas and Triton's own can read."""
+    from triton.backends.nvidia.compiler import ptx_get_version
+
+    major, minor = min(numbers(find_toolkit().release)[:2], [12, 8])
+    return int(ptx_get_version(f"{major}.{minor}"))
+
+
+def _at_callers(text: str, own: tuple[Path, ...]) -> str:
+    """Lines of Triton's library, as of tl.sum, count for the user's line that called them."""
+    files = {Path(path).name: number for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', text)}
+    names = {path.name for path in own} & files.keys()
+
+    def outer(match: re.Match[str]) -> str:
+        places = re.findall(r"(?://|@\[) ([^@]+?):(\d+):(\d+)", match[0])
+        found = next((place for place in places if place[0] in names), None)
+        return f"\t.loc\t{files[found[0]]} {found[1]} {found[2]}" if found else match[0]
+
+    return _INLINED.sub(outer, text)
