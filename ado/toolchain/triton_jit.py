@@ -22,8 +22,8 @@ _TYPES = {
     "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5", "bool": "u1",
 }  # fmt: skip
 _OPTIONS = ("num_stages", "maxnreg", "enable_fp_fusion")
-# .loc 2 293 36 // standard.py:293:36 @[ mine.py:12:20 ]
-_INLINED = re.compile(r"^\s*\.loc\s.*@\[ ([^@]+?):(\d+):(\d+) [] ]+$", re.MULTILINE)
+# Older releases name a caller only in a comment: // standard.py:293:36 @[ mine.py:12:20 ]
+_CALLER = re.compile(r"@\[ ([^@]+?):(\d+):(\d+)")
 
 
 @cache
@@ -161,11 +161,16 @@ def _ptx_version() -> int:
 def _at_callers(text: str, own: tuple[Path, ...]) -> str:
     """Lines of Triton's library, as of tl.sum, count for the user's line that called them."""
     files = {Path(path).name: number for number, path in re.findall(r'\.file\s+(\d+)\s+"([^"]+)"', text)}
-    names = {path.name for path in own} & files.keys()
+    users = {files[path.name] for path in own if path.name in files}
+    callers: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def outer(match: re.Match[str]) -> str:
-        places = re.findall(r"(?://|@\[) ([^@]+?):(\d+):(\d+)", match[0])
-        found = next((place for place in places if place[0] in names), None)
-        return f"\t.loc\t{files[found[0]]} {found[1]} {found[2]}" if found else match[0]
+        chain = [
+            tuple(place.split()) for place in re.findall(r"(?:\.loc|inlined_at)\s+(\d+ \d+ \d+)", match[0])
+        ]
+        chain += [(files.get(name, ""), *place) for name, *place in _CALLER.findall(match[0])]
+        known = (place if place[0] in users else callers.get(place) for place in chain[1:])
+        place = callers[chain[0]] = chain[0] if chain[0][0] in users else next(filter(None, known), chain[0])
+        return f"\t.loc\t{' '.join(place)}"
 
-    return _INLINED.sub(outer, text)
+    return re.sub(r"^[ \t]*\.loc\s+\d+ \d+ \d+.*$", outer, text, flags=re.MULTILINE)

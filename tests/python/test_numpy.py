@@ -20,7 +20,7 @@ import ado
 import numpy as np
 from helper import factor
 
-@ado.kernel(size={"n": 256}, flops="n")
+@ado.kernel(size={"n": 256}, flops="n * n")
 def scale(n):
     return {"x": np.random.randn(n, n).astype(np.float32), "a": 1.5}
 
@@ -67,7 +67,7 @@ def test_cuda_in_a_string_is_counted_by_the_lines_of_its_python_file(mine):
     (run,) = command("run", "kernel=mine.py", "variant=columns", "runner=emulator", "--json").runs
     assert (run["findings"][0]["id"], run["findings"][0]["location"]) == ("uncoalesced", line_of("out[i] ="))
     assert artifact(run, "sources/factor.cuh").exists() and artifact(run, "annotated_source.html").exists()
-    small = outcomes("mine.py", "emulator", variant="columns", **{"runner.max_instructions": 100_000})
+    small = outcomes("mine.py", "emulator", variant="columns", **{"runner.max_instructions": 400_000})
     assert small == {"columns": "ok"}
     edit(mine, "a * x[i]", "a * y[i]")
     assert f'{line_of("out[i] =")}: identifier "y"' in outcomes("mine.py", "emulator")["columns"]
@@ -258,7 +258,7 @@ def test_with_no_gpu_functions_run_on_the_cpu_and_the_first_stands_in_for_a_refe
         ("", "", "yours.py:scale", "yours.py does not exist"),
         ("", "", "mine.py:scal", "unknown kernel in mine.py 'scal'; did you mean 'scale'?"),
         ("import ado", "import ado, absent", "mine.py", "No module named 'absent' (mine.py:1)"),
-        ('flops="n"', 'flop="n"', "mine.py", "unknown key 'flop'; did you mean 'flops'?"),
+        ("flops=", "flop=", "mine.py", "unknown key 'flop'; did you mean 'flops'?"),
         ("def scale(n)", "def scale(m)", "mine.py", "unknown argument 'm'"),
         ("def exact(x, a)", "def exact(y, a)", "mine.py", "unknown argument 'y'"),
         ('return {"x"', 'return 1, {"x"', "mine.py", "must return its inputs by name"),

@@ -13,7 +13,7 @@ from ado.model.dtypes import DType, epsilon, is_float, plain_dtype
 from ado.model.expr import evaluate_number
 from ado.model.job import Job
 from ado.model.resolve import at, resolve
-from ado.model.spec import ArgSpec, Found, Function, InitSpec
+from ado.model.spec import ArgSpec, Found, Function, InitSpec, VariantSpec
 from ado.system.errors import InputError, unknown
 
 
@@ -91,16 +91,20 @@ class _Search:
     def _first_variant(self) -> tuple[Function | None, dict[str, Any]]:
         """From the file, since a stored config holds only the variants that its run needed."""
         kernel = self.inputs.name.partition(".")[0]
-        declared: dict[str, Any] = getattr(getattr(load_module(self.inputs.path), kernel), "_variants", {})
-        name, keys = next(iter(declared.items()), ("", {"cuda": None}))
+        declared = getattr(getattr(load_module(self.inputs.path), kernel), "_variants", None)
+        if not declared:
+            return None, {}
+        name, keys = next(iter(declared.items()))
         if "cuda" in keys or "args" in keys:
             return None, {}
-        return Function(path=self.inputs.path, name=f"{kernel}.variants.{name}"), keys.get("params", {})
+        function = Function(path=self.inputs.path, name=f"{kernel}.variants.{name}")
+        alone = self.spec.model_copy(update={"variants": {name: VariantSpec(params=keys.get("params", {}))}})
+        return function, resolve(alone, name, self.job.target, self.job.size).params
 
     def _call(self, function: Function, params: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """What it returned, by name, and the inputs that it changed."""
         job, copies = self.job, {name: raw.copy() for name, raw in self.raw.items()}
-        names = {**job.size, **{name: job.params[name] for name in self.spec.params}, **params}
+        names = {**job.size, **params, **{name: job.params[name] for name in self.spec.params}}
         scalars = {
             n: evaluate_number(a.value, names) for n, a in self.spec.args.items() if a.value is not None
         }
