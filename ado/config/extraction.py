@@ -91,12 +91,13 @@ class _Writer:
                 name = "_" + name
             self._define(name, value, function, site)
             return str(name)
-        calls = (n for n in ast.walk(_parse(_source(site.file))) if isinstance(n, ast.Call) and n.args)
-        for call in calls:
-            if call.lineno <= site.line <= (call.end_lineno or 0) and _OURS.fullmatch(ast.unparse(call.func)):
+        for call in ast.walk(_parse(_source(site.file))):
+            # It is the call at the site, or the one that its result gets.
+            if isinstance(call, ast.Call) and call.args and site.end in map(_end, (call, call.func)):
+                expression = self._as_it_was(call.args[0], site)
                 closure = _closure(function) if function else {}
-                self._need_all(call.args[0], site, {**site.space, **site.local, **closure})
-                return ast.unparse(call.args[0])
+                self._need_all(expression, site, {**site.space, **site.local, **closure})
+                return ast.unparse(expression)
         raise InputError(
             f"ado cannot find the source of {_title(value)}; declare the kernel in a file or a notebook"
         )
@@ -108,23 +109,44 @@ class _Writer:
             raise InputError(
                 f"ado cannot find the source of {name}; declare the kernel in a file or a notebook"
             )
-        lines, decorators = _source(function.__code__.co_filename).splitlines(), _decorators(node)
-        node.decorator_list = decorators
-        text = _dedented(lines[(decorators[0] if decorators else node).lineno - 1 : node.end_lineno], node)
+        is_declared = any(value is part for part in self.declared._functions.values())
+        node.decorator_list = [self._as_it_was(d, site) if is_declared else d for d in _decorators(node)]
+        lines = _source(function.__code__.co_filename).splitlines()
+        # A default keeps the value that it was given, as in a loop. The later go first, so that columns hold.
+        keyword = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+        defaults = [*zip(node.args.defaults, function.__defaults__ or (), strict=False)]
+        defaults += [(default, function.__kwdefaults__[arg.arg]) for arg, default in keyword if default]
+        for default, held in reversed(defaults):
+            if default.lineno == default.end_lineno and (literal := self._literal(held)):
+                line = lines[default.lineno - 1].encode()
+                before, after = line[: default.col_offset].decode(), line[default.end_col_offset :].decode()
+                lines[default.lineno - 1] = before + literal + after
+        body = _dedented(lines[node.lineno - 1 : node.end_lineno], node)
+        text = "".join(f"@{ast.unparse(decorator)}\n" for decorator in node.decorator_list) + body
         outer = (
             site.local if function.__globals__ is site.space and "<locals>" in function.__qualname__ else {}
         )
         names = {**function.__globals__, **outer, **_closure(function)}
         if function.__code__.co_flags & __future__.annotations.compiler_flag:
             self.imports.add("from __future__ import annotations")
-        # `def variant(x, n=n)` in a loop must keep the value that it was given.
-        defaults = zip(node.args.defaults, function.__defaults__ or (), strict=False)
-        held = {d.id: now for d, now in defaults if isinstance(d, ast.Name) and self._literal(now)}
-        self._need_all(node, site, names, skip={*held, node.name})
-        for key, now in held.items():
-            value_text = str(self._literal(now)).replace("\\", r"\\")
-            text = re.sub(rf"(=\s*){key}\b(?=\s*[,)])", rf"\g<1>{value_text}", text, count=1)
+        self._need_all(_parse(text), site, names, skip={node.name})
         self.blocks.append(re.sub(rf"\bdef {node.name}\b", f"def {name}", text, count=1))
+
+    def _as_it_was(self, expression: ast.expr, site: Site) -> ast.expr:
+        """With the plain values that it read when it ran. A lambda's body reads its own when it is called."""
+        nodes = list(ast.walk(expression))
+        later = {id(n) for node in nodes if isinstance(node, ast.Lambda) for n in ast.walk(node.body)}
+        own = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        for node in nodes:
+            if isinstance(node, ast.Name) and node.id in site.then.keys() - own and id(node) not in later:
+                then = site.then[node.id]
+                if literal := self._literal(then):
+                    node.id = f"({literal})"
+                elif node.id not in site.local and site.space.get(node.id) is not then:
+                    raise InputError(
+                        f"{node.id} was assigned again after the kernel took it; give each its own name"
+                    )
+        return ast.parse(ast.unparse(expression), mode="eval").body
 
     def _need_all(self, node: ast.AST, site: Site, names: Mapping[str, Any], skip: Any = ()) -> None:
         for name in _free_names(node):
@@ -248,6 +270,10 @@ def _underlying(value: Any) -> Any:
             break
         value = inner
     return value if inspect.isfunction(value) else None
+
+
+def _end(node: ast.expr) -> tuple[object, object]:
+    return node.end_lineno, node.end_col_offset
 
 
 def _closure(function: Any) -> dict[str, Any]:

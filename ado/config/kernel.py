@@ -30,13 +30,20 @@ class Site:
     is_top_level: bool
     space: dict[str, Any]
     local: dict[str, Any]
+    then: dict[str, Any]  # those that its code names, as they were, less arrays
+    end: tuple[object, object]  # the line and column of the call's end
     stamp: object  # of the file
 
     @classmethod
     def of(cls, frame: FrameType) -> "Site":
         file, is_top_level = frame.f_code.co_filename, frame.f_locals is frame.f_globals
         local = {} if is_top_level else dict(frame.f_locals)
-        return cls(file, frame.f_lineno, is_top_level, frame.f_globals, local, stamp_of(file))
+        named = {name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals}
+        then = {name: value for name, value in (named | local).items() if not hasattr(type(value), "shape")}
+        _, line, _, column = list(frame.f_code.co_positions())[frame.f_lasti // 2]
+        return cls(
+            file, frame.f_lineno, is_top_level, frame.f_globals, local, then, (line, column), stamp_of(file)
+        )
 
 
 def stamp_of(file: str) -> object:

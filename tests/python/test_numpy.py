@@ -4,6 +4,7 @@ import json
 import runpy
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +124,9 @@ def test_a_kernel_in_a_function_takes_what_it_uses_along(monkeypatch, tmp_path):
     dtype, table = np.float32, np.arange(3.0)
     table[1] = 5
 
+    def scaled(x, by):
+        return by * x
+
     def weighted(x):
         return x * table[1]
 
@@ -138,8 +142,11 @@ def test_a_kernel_in_a_function_takes_what_it_uses_along(monkeypatch, tmp_path):
         def by(x, factor=factor):
             return factor * x
 
+        times.variant(lambda x, factor=factor: factor * x, name=f"lambda{factor}")
+        times.variant(name=f"partial{factor}")(partial(scaled, by=factor))
+    times.variant(lambda x: x, name="left"), times.variant(lambda x: 5 * x, name="right")
     found = outcomes(times)
-    assert (found["table"], found["by5"], found["by6"][:5]) == ("ok", "ok", "wrong")
+    assert [name for name in found if found[name] == "ok"] == ["table", "by5", "lambda5", "partial5", "right"]
     run = ado.run(kernel=times, variant="table", runner="cpu", **QUICK).run_id[0]
     shutil.rmtree(tmp_path / "written")
     assert command("reproduce", run, "--json").runs[0]["status"] == "ok"

@@ -120,6 +120,18 @@ def test_a_function_that_launches_triton_is_skipped_on_the_cpu():
     assert found["spills"].startswith("skipped: Triton needs a GPU")
 
 
+def test_a_launch_is_timed_on_a_gpu_and_without_ncu_counted_in_the_emulator(monkeypatch):
+    fake_gpu.install(monkeypatch)
+    edit(write(COLUMNS), "device=device, ", "")
+    (run,) = command(
+        "run", "kernel=mine.py", "runner=cuda", "size.n=16", "ncu.path=absent", *WORDS, "--json"
+    ).runs
+    assert [run["origins"][name] for name in ("time.p50_us", "global.load.sectors")] == [
+        "measured",
+        "counted",
+    ]
+
+
 def test_a_verdict_runs_the_config_that_was_timed(monkeypatch):
     """The real autotuner, around a kernel that the stand-in can run. Each tuning would choose anew."""
     fake_gpu.install(monkeypatch)
