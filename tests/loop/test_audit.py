@@ -111,7 +111,7 @@ def test_the_python_api_returns_data_frames():
     assert api.compare("a, b:1", "a, b:0")["verdict"].tolist() == ["slower"]
     with pytest.raises(api.AdoError, match="differ in size"):
         api.compare(*sweep["run_id"])
-    assert sorted(api.__all__) == ["AdoError", "audit", "compare", "history", "run"]
+    assert sorted(api.__all__) == ["AdoError", "audit", "compare", "history", "kernel", "run"]
 
 
 def test_reading_creates_no_store():
