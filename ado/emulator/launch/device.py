@@ -62,7 +62,9 @@ class Resident:
         self.blocks = np.zeros(size, state.BLOCK)
         self.cluster = np.zeros(1, state.CLUSTER)
         has_mbarriers = machine["clock_width"] > warp_count + 1
-        self.mbarriers = sparse_zeros(self.shared.size // 8, state.MBARRIER) if has_mbarriers else np.zeros(0)
+        self.mbarriers: Any = (
+            sparse_zeros(self.shared.size // 8, state.MBARRIER) if has_mbarriers else np.zeros(0)
+        )
         self._arrays: list[np.ndarray] = []
 
         granules = int(machine["granules"]) if machine["checking"] else 0
@@ -108,7 +110,7 @@ class Resident:
             field[:], addresses = addresses[: len(field)], addresses[len(field) :]
 
     @property
-    def mbarriers_in_use(self) -> np.ndarray:
+    def mbarriers_in_use(self) -> Any:
         return self.mbarriers[self.mbarriers["agent"] > 0]
 
     @property
