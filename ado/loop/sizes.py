@@ -8,7 +8,7 @@ from ado.analysis.roofline import doubt
 from ado.config.points import Point
 from ado.measure.base import Runner
 from ado.measure.sources import reference_job
-from ado.model.job import Job
+from ado.model.job import Job, buffers_of
 from ado.model.profile import Profile
 from ado.model.record import AtSize, RunRecord
 from ado.model.resolve import resize
@@ -21,9 +21,9 @@ def at_size(entry: AtSize | None) -> Iterator[None]:
     """Notes how it went there, and names the size in an error."""
     try:
         yield
-    except VariantError as error:
+    except (VariantError, InputError) as error:
         if entry:
-            entry.status, entry.error = getattr(error, "status", None), str(error)
+            entry.status, entry.error = getattr(error, "status", "failed"), str(error)
             if not isinstance(error, MissingLibrary):
                 error.args = (f"at {format_size(entry.size)}: {error}",)
         raise
@@ -68,6 +68,9 @@ def _edge_job(job: Job, size: dict[str, int]) -> Job:
         raise VariantError(str(error)) from None
     if edge.skip_reason:
         raise Skipped(edge.skip_reason)
+    for name, buffer in buffers_of(edge.problem).items():
+        if buffer.init and buffer.init.file and buffer != job.problem[name]:
+            raise Skipped(f"{name} comes from a file of another size")
     if not job.spec.reference and reference_job(edge).variant != (first := reference_job(job).variant):
         raise Skipped(f"{first}, which is the reference, does not apply")
     return edge

@@ -2,6 +2,7 @@ description: o = softmax(q · kᵀ / √d) · v for each head. With params.CAUSA
 size: {batch: 1, heads: 2, n: 512, d: 128}
 size_on:
   cuda: {batch: 4, heads: 16, n: 4096}
+edge_sizes: [{batch: 1, heads: 2, n: 135}]
 check_size: {batch: 1, heads: 2, n: 136}
 params: {CAUSAL: 0}
 args:

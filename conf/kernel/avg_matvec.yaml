@@ -3,6 +3,7 @@ size: {n: 256, l: 512, m: 512}
 size_on:
   emulator: {n: 832, l: 512, m: 128}
   cuda: {n: 1024, l: 1024, m: 1024}
+edge_sizes: [{n: 67, l: 70, m: 37}, {n: 2, l: 523, m: 68}]
 check_size: {n: 5, l: 300, m: 100}
 args:
   x: {dtype: float32, shape: [n, l, m]} # a set's vectors are its columns

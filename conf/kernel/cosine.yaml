@@ -3,6 +3,7 @@ size: {n: 100000, d: 768}
 size_on:
   emulator: {n: 32768}
   cuda: {n: 1000000}
+edge_sizes: [{n: 259, d: 71}, {n: 35, d: 780}]
 check_size: {n: 1001}
 args:
   query: {dtype: float32, shape: [d]}

@@ -2,6 +2,7 @@ description: One time step of n particles, as a chain of three small operations 
 size: {n: 2 ** 20}
 size_on:
   cuda: {n: 2 ** 24}
+edge_sizes: [{n: 1003}, {n: 260}]
 check_size: {n: 100003}
 args:
   particles: {dtype: float32, shape: [n, 4], inout: true} # position, velocity, force, charge

@@ -3,6 +3,7 @@ size: {m: 512, n: 512, k: 512}
 size_on:
   emulator: {m: 1024, n: 1024, k: 1024}
   cuda: {m: 4096, n: 4096, k: 4096}
+edge_sizes: [{m: 67, n: 35, k: 45}, {m: 70, n: 72, k: 136}]
 check_size: {m: 264, n: 136, k: 136}
 args:
   a: {dtype: float32, shape: [m, k]}

@@ -3,6 +3,7 @@ size: {n: 2 ** 24}
 size_on:
   cpu: {n: 2 ** 26}
   cuda: {n: 2 ** 27}
+edge_sizes: [{n: 1003}, {n: 20002}]
 check_size: {n: 100003}
 args:
   x: {dtype: float32, shape: [n]}

@@ -2,6 +2,7 @@ description: Trajectories of bf16 features, interpolated at target times that a 
 size: {batch: 32, steps: 50, targets: 256, features: 128}
 size_on:
   cuda: {batch: 4096}
+edge_sizes: [{batch: 3, steps: 300, targets: 41, features: 13}, {batch: 7, steps: 5, targets: 141, features: 24}]
 check_size: {batch: 32}
 args:
   source: {dtype: bfloat16, shape: [batch, steps, features]}

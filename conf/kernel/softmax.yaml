@@ -2,6 +2,7 @@ description: The softmax of each of m rows of n bf16 values
 size: {m: 2048, n: 4096}
 size_on:
   cuda: {m: 8192}
+edge_sizes: [{m: 3, n: 1003}, {m: 3, n: 4104}]
 check_size: {m: 5}
 args:
   x: {dtype: bfloat16, shape: [m, n]}

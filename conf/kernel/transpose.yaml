@@ -2,6 +2,7 @@ description: b = aᵀ, for n × n floats
 size: {n: 4096}
 size_on:
   cuda: {n: 8192}
+edge_sizes: [{n: 67}, {n: 80}]
 check_size: {n: 1000}
 args:
   a: {dtype: float32, shape: [n, n]}

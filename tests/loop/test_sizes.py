@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from support import fake_gpu
@@ -209,3 +210,11 @@ def test_the_verdict_over_samples(after, verdict, speedup, faults):
     # Two independent errors of one size: their mean's is smaller by the root of two.
     whole, part = (math.log(own.interval[1] / own.interval[0]) for own in (found, found.sizes[0]))
     assert whole == pytest.approx(part / math.sqrt(2))
+
+
+@quiet
+def test_an_input_from_a_file_has_no_other_size():
+    np.save("x.npy", np.ones(64, "float32"))
+    chosen = kernel({"a": launch(0)}, sizes=[], edge_sizes=[{"n": 3}])
+    (run,) = ado("run", *chosen, "+kernel.args.x.init.file=x.npy", "--json").runs
+    assert run["warnings"] == ["Not checked at n=3: x comes from a file of another size."]

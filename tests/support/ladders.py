@@ -1,21 +1,20 @@
 """Sizes that no tile, warp or vector divides, for the built-in kernels."""
 
-# For each kernel: the least size, an odd one, and a ragged one that still takes the aligned, wide paths.
-AWKWARD = {
-    "gemm": [{"m": 1, "n": 1, "k": 1}, {"m": 67, "n": 35, "k": 45}, {"m": 70, "n": 72, "k": 136}],
-    "avg_matvec": [{"n": 1, "l": 1, "m": 1}, {"n": 67, "l": 70, "m": 37}, {"n": 2, "l": 523, "m": 68}],
-    "cosine": [{"n": 1, "d": 1}, {"n": 259, "d": 71}, {"n": 35, "d": 780}],
-    "resample": [
-        {"batch": 1, "steps": 1, "targets": 1, "features": 1},
-        {"batch": 3, "steps": 300, "targets": 41, "features": 13},
-        {"batch": 7, "steps": 5, "targets": 141, "features": 24},
-    ],
-    "transpose": [{"n": 1}, {"n": 67}, {"n": 80}],
-    "reduce": [{"n": 1}, {"n": 1003}, {"n": 20_002}],
-    "elementwise": [{"n": 1}, {"n": 1003}, {"n": 260}],
-    "softmax": [{"m": 1, "n": 1}, {"m": 3, "n": 1003}, {"m": 3, "n": 4104}],
-    "attention": [{"heads": 1, "n": 1}, {"heads": 2, "n": 135}],
+from support.jobs import builtin_spec
+
+LEAST = {
+    "gemm": {"m": 1, "n": 1, "k": 1},
+    "avg_matvec": {"n": 1, "l": 1, "m": 1},
+    "cosine": {"n": 1, "d": 1},
+    "resample": {"batch": 1, "steps": 1, "targets": 1, "features": 1},
+    "transpose": {"n": 1},
+    "reduce": {"n": 1},
+    "elementwise": {"n": 1},
+    "softmax": {"m": 1, "n": 1},
+    "attention": {"heads": 1, "n": 1},
 }
+# Then its edge sizes: an odd one, and a ragged one that still takes the aligned, wide paths.
+AWKWARD = {kernel: [least, *builtin_spec(kernel).edge_sizes] for kernel, least in LEAST.items()}
 
 # A step, a size and params, for paths that its defaults do not take at those sizes.
 CORNERS = [
