@@ -7,6 +7,7 @@ from support.cli import ado
 from support.toy import CODE, QUICK, artifact, mlflow_runs, variant, write_toy
 
 import ado as api
+from ado.analysis.statistics import judge_values
 
 LADDER = {
     "slow": variant("slow", params={"PAUSE": 10}),
@@ -120,7 +121,12 @@ def test_reading_creates_no_store():
     assert not Path("mlruns").exists()
 
 
-def test_a_step_is_shown_against_the_variant_that_it_changes():
+def test_a_step_is_shown_against_the_variant_that_it_changes(monkeypatch):
+    # Two rounds give no useful interval on a busy machine, and these times are several times apart.
+    monkeypatch.setattr(
+        "ado.analysis.comparison.judge_samples", lambda found, *_: judge_values(found.speedup)
+    )
+
     def pausing(milliseconds, **keys):
         return variant("slow", params={"PAUSE": milliseconds}, **keys)
 

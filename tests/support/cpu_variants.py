@@ -13,8 +13,8 @@ from support.ladders import AWKWARD, LARGE
 
 from ado.measure.checking import Checker, require_inputs_intact
 from ado.measure.cpu import simd
-from ado.measure.data import FIRST, Conversion, Inputs, call_arguments, named_results
-from ado.measure.usercode import bind
+from ado.measure.data import FIRST, Conversion, Inputs
+from ado.measure.python.calls import Variant
 from ado.model.resolve import resolve
 
 
@@ -31,9 +31,10 @@ def guarded(array):
 def check(job):
     draw, conversion = Inputs(job, 1).draw(FIRST), Conversion(job, 1)
     arrays = {name: guarded(array) for name, array in conversion.buffers(draw).items()}
-    returned = bind(job.function, call_arguments(job, job.args, arrays))()
+    variant = Variant(job, 1)
+    returned = variant.bind(arrays)()
     if returned is not None:
-        for name, value in named_results(job, returned, job.variant).items():
+        for name, value in variant.results(returned).items():
             arrays[name][...] = value
     require_inputs_intact(job, arrays, conversion.initial(draw))
     Checker(job, None).check(arrays, draw)
