@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ado.config.source import anchor
+from ado.config.source import BUILT_IN_EDGES, anchor
 from ado.hardware.device import Device
 from ado.measure.base import automatic_runner, runner_class
 from ado.measure.sources import require_files
@@ -181,6 +181,7 @@ def _settings(config: dict[str, Any]) -> Settings:
 def _load_kernel(data: dict[str, Any]) -> KernelSpec:
     # What is still relative was written on the command line.
     map_paths(data, lambda path: anchor(path, Path.cwd()))
+    data.setdefault("edge_sizes", data.pop(BUILT_IN_EDGES, []))
     where = f"kernel {data.get('name')}"
     spec = validate(KernelSpec, data, where)
     with at(where):

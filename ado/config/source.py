@@ -22,6 +22,8 @@ from ado.system.text import read_text
 
 BUILT_IN = (Path(__file__).parent.parent / "conf").resolve()
 
+BUILT_IN_EDGES = "built_in_edge_sizes"
+
 MOST_DEPTH = 20
 MOST_VALUES = 50_000
 
@@ -139,6 +141,8 @@ class AnchoredSource(FileConfigSource):
         group, folder = config_path.split("/")[0], path.resolve().parent
         if group in ("kernel", "device"):
             data.setdefault("name", path.stem)
+        if group == "kernel":  # A config that inherits a built-in one may have code for its own sizes only.
+            data[BUILT_IN_EDGES] = data.pop("edge_sizes", []) if Path(self.path) == BUILT_IN else []
         map_paths(data if group == "kernel" else data.get("kernel"), lambda written: anchor(written, folder))
         if isinstance(command := data.get("command"), list):
             data["command"] = [anchor(a, folder) if str(a).startswith(("./", "../")) else a for a in command]

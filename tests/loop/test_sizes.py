@@ -14,6 +14,7 @@ from support.traces import no_pictures
 import ado as api
 from ado.analysis.comparison import compare
 from ado.analysis.gate import Pair
+from ado.config.request import Request
 from ado.model.profile import Profile
 from ado.model.record import AtSize, RunRecord
 
@@ -218,3 +219,15 @@ def test_an_input_from_a_file_has_no_other_size():
     chosen = kernel({"a": launch(0)}, sizes=[], edge_sizes=[{"n": 3}])
     (run,) = ado("run", *chosen, "+kernel.args.x.init.file=x.npy", "--json").runs
     assert run["warnings"] == ["Not checked at n=3: x comes from a file of another size."]
+
+
+def test_a_built_in_kernels_edge_sizes_are_not_inherited():
+    Path("mine/kernel").mkdir(parents=True)
+    Path("mine/kernel/flip.yaml").write_text("defaults: [transpose, _self_]\nsize_on: {emulator: {n: 64}}\n")
+    Path("mine/kernel/edged.yaml").write_text("defaults: [flip, _self_]\nedge_sizes: [{n: 5}]\n")
+
+    def edges(name):
+        (point,) = Request([f"kernel={name}", "runner=emulator"], ["mine"]).points()
+        return [size["n"] for size in point.sizes.edges]
+
+    assert (edges("transpose"), edges("flip"), edges("edged")) == ([67, 80], [], [5])
