@@ -62,7 +62,7 @@ def artifact_paths(runs: Sequence[RunRecord]) -> list[dict[str, str]]:
     """For each run, by name: a file's path, or on a server its page. A run that waits has none."""
     paths: list[dict[str, str]] = [{} for _ in runs]
     with suppress(AdoError):
-        store = cache(existing_store)
+        store = cache(lambda: Store(locate()))  # The command has already tried to log what waits.
         for run, own in zip(runs, paths, strict=True):
             if run.run_id and run.artifacts:
                 own |= store().addresses(run.run_id, run.artifacts)

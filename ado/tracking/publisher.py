@@ -219,15 +219,19 @@ def open_store(location: StoreLocation, keep: bool = False) -> Store:
     store = Store(location)
     with abandoned(waiting_places(store, keep)) as paths:
         items = (_Item(folder, path, folder.record) for path in paths for folder in read_waiting(path))
-        left, done = [], set()
+        left, done = [], {}
         for item, is_done in _publish_all(store, items):
             if not is_done:
                 left.append(item)
             elif not keep:
                 if item.was_due and isinstance(item.original, RunRecord):
                     log.info("logged run %s, which had been waiting for the store", item.original.run_id)
-                done.add(item.path)
-        for path in done - {item.path for item in left}:
+                done[item.path] = item.original.uid
+        # A parent's first folder stays while its last one waits, so that its children can always find it.
+        unfinished = {item.original.uid for item in left}
+        for path in {path for path, uid in done.items() if uid not in unfinished} - {
+            item.path for item in left
+        }:
             discard(path)
     for item in [item for item in left if item.error][:3]:
         log.warning("the run in %s still waits: %s", item.path, item.error)

@@ -139,6 +139,7 @@ def test_after_a_full_disk_the_runs_find_their_store(then, monkeypatch):
     sweep = ("run", "-m", *write_toy(), *QUICK, "variant=all", "audit=a", "--json")
     with full_disk(monkeypatch):
         fast = ado(*sweep).runs[1]
+        ado("history")  # It can log the sweep's first folder, which has no files, but nothing else.
     assert not waiting()
     Path("bigger").mkdir()
     shutil.rmtree("mlruns") if then == "removed" else shutil.move("mlruns", "bigger")
