@@ -44,6 +44,7 @@ extern "C" __global__ void rotate(float* a, float* b, float* c, int n) {
 }
 """
 REPEATS = 3
+PAIRS = 21
 BLOCK = 256
 cuda: Any = None  # The simulator swaps this name in its kernel's globals.
 
@@ -168,9 +169,10 @@ def main() -> None:
         )
         if arguments.against:
             paths: list[dict[str, str]] = [{"PYTHONPATH": arguments.against}, {}]
-            rounds = [[in_new_process(ptx, "sgemm", 512, **path)[0] for path in paths] for _ in range(5)]
-            before, now = np.min(rounds, axis=0)
-            print(f"The SGEMM's speed is {before / now:.2f}× that in {arguments.against} (target: 0.7)")
+            rounds = [[in_new_process(ptx, "sgemm", 512, **path)[0] for path in paths] for _ in range(PAIRS)]
+            low, middle, high = np.percentile([before / now for before, now in rounds], (25, 50, 75))
+            print(f"The SGEMM's speed is {middle:.2f}× that in {arguments.against} (target: 0.7)")
+            print(f"  quartiles {low:.2f} and {high:.2f}, of {PAIRS} pairs")
         ours, theirs = add_rate(ptx), simulator_rate()
         print(f"Vector add: {ours:,.0f} threads a second; numba's simulator {theirs:,.0f}")
         print(f"  {ours / theirs:,.0f}× (target: 3,000×)")

@@ -229,9 +229,8 @@ def open_store(location: StoreLocation, keep: bool = False) -> Store:
                 done[item.path] = item.original.uid
         # A parent's first folder stays while its last one waits, so that its children can always find it.
         unfinished = {item.original.uid for item in left}
-        for path in {path for path, uid in done.items() if uid not in unfinished} - {
-            item.path for item in left
-        }:
+        finished = {path for path, uid in done.items() if uid not in unfinished}
+        for path in finished - {item.path for item in left}:
             discard(path)
     for item in [item for item in left if item.error][:3]:
         log.warning("the run in %s still waits: %s", item.path, item.error)
