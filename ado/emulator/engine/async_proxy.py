@@ -17,7 +17,7 @@ from ado.emulator.engine.clocks import (
     stamp,
     tick,
 )
-from ado.emulator.engine.intrinsics import as_cluster, as_pending, as_warp, i64
+from ado.emulator.engine.intrinsics import as_cluster, as_pending, as_warp, copy_bytes, i64
 from ado.emulator.engine.lanes import instruction_at
 from ado.emulator.engine.native import inline, jit
 from ado.emulator.engine.races import report, second_reader
@@ -119,6 +119,12 @@ def check_write(m: Machine, ins: Instruction, lane: int, now: int, host: int, si
 @inline
 def pending_at(m: Machine, index: int) -> Any:
     return as_pending(as_warp(m.warp).pending + index * PENDING_BYTES)
+
+
+@inline
+def move_pending(m: Machine, index: int, to: int) -> None:
+    first = as_warp(m.warp).pending
+    copy_bytes(first + to * PENDING_BYTES, first + index * PENDING_BYTES, PENDING_BYTES)
 
 
 @jit

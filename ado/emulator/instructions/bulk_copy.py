@@ -7,6 +7,7 @@ from ado.emulator.engine.async_proxy import (
     begin_read,
     check_write,
     end_read,
+    move_pending,
     note_read,
     pending_at,
 )
@@ -33,7 +34,6 @@ from ado.emulator.engine.state import (
     FOREIGN_MBARRIER,
     GROUPS_KEPT,
     MISALIGNED,
-    PENDING_BYTES,
     READ,
     RUNNING,
     UPDATE,
@@ -344,9 +344,7 @@ def wait_group(m: Machine, ins: Instruction, mask: int) -> None:
             if keep < 0:  # PTX forbids this, but well-known kernels do it.
                 instruction_at(m, pending.pc).warning = pending.pc + 1
         else:
-            copy_bytes(
-                warp.pending + kept * PENDING_BYTES, warp.pending + index * PENDING_BYTES, PENDING_BYTES
-            )
+            move_pending(m, index, kept)
             kept += 1
     warp.pending_count = kept
     if not ins.flag and keep < GROUPS_KEPT:
@@ -359,9 +357,7 @@ def finish_stores(listing: Listing) -> Listing:
     finished: Listing = []
     for item in listing:
         if isinstance(item, Step) and item.handler is exit_threads:
-            wait = Step(wait_group, [], [Constant(-1)], item.line, fields={"flag": True})
-            wait.guard, wait.guard_negated = item.guard, item.guard_negated
-            finished.append(wait)
+            finished.append(item.companion(wait_group, [], [Constant(-1)], fields={"flag": True}))
         finished.append(item)
     return finished
 

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ado.emulator.engine.async_proxy import add_pending, begin_read, end_read, pending_at
+from ado.emulator.engine.async_proxy import add_pending, begin_read, end_read, move_pending, pending_at
 from ado.emulator.engine.clocks import PC_MASK
 from ado.emulator.engine.formats import widen
 from ado.emulator.engine.intrinsics import (
     as_block,
     as_warp,
-    copy_bytes,
     f64,
     fill_bytes,
     i8,
@@ -36,7 +35,6 @@ from ado.emulator.engine.state import (
     MATRIX_ELEMENTS,
     OUT_OF_BOUNDS,
     PART_WARPGROUP,
-    PENDING_BYTES,
     RUNNING,
     SEGMENT_BIAS,
     SEGMENT_BITS,
@@ -198,9 +196,7 @@ def wait_group(m: Machine, ins: Instruction, mask: int) -> None:
         if not instruction_at(m, pending.pc).bulk and pending.group < warp.products_done:
             _end_reads(m, pending)
         else:
-            copy_bytes(
-                warp.pending + kept * PENDING_BYTES, warp.pending + index * PENDING_BYTES, PENDING_BYTES
-            )
+            move_pending(m, index, kept)
             kept += 1
     warp.pending_count = kept
 
@@ -257,8 +253,9 @@ def guard_registers(listing: Listing, tags: dict[tuple[Value, bool], int]) -> Li
     def extra(step: Step, handler: Any, keys: Iterable[tuple[Value, bool]], is_a: bool = False) -> list[Step]:
         numbers = [tags.setdefault(key, len(tags)) for key in keys]
         table = np.array([len(numbers), *numbers], np.int64)
-        added = Step(handler, [], [], step.line, step.opcode, fields={"flag": is_a}, table=table)
-        added.guard, added.guard_negated, added.callers = step.guard, step.guard_negated, step.callers
+        added = step.companion(
+            handler, [], [], opcode=step.opcode, callers=step.callers, fields={"flag": is_a}, table=table
+        )
         return [added] if numbers else []
 
     def among(values: Iterable[Value], is_a: bool = False) -> list[tuple[Value, bool]]:

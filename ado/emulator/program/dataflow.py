@@ -154,9 +154,7 @@ def watch_indices(listing: Listing) -> Listing:
     words |= {value for values in narrow.values() for value in values}
 
     def added(step: Step, results: Sequence[Register], source: Value, **fields: int) -> Step:
-        new = Step(clean if results else check_index, list(results), [source], step.line, fields=fields)
-        new.guard, new.guard_negated = step.guard, step.guard_negated
-        return new
+        return step.companion(clean if results else check_index, list(results), [source], fields=fields)
 
     watched: Listing = []
     for item in listing:

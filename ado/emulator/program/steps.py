@@ -1,7 +1,7 @@
 """A step is what the engine runs. Most PTX instructions become one, and some a few."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,6 +115,14 @@ class Step:
     """The line that calls it, where its own is a wrapper of one line."""
     pieces: int = 1
     """How many global accesses, this among them, one wide access could stand for."""
+
+    def companion(
+        self, handler: Handler, results: list[Register], sources: list[Value], **rest: Any
+    ) -> "Step":
+        """A step to put beside this one: it has the same line, and the same lanes run it."""
+        return Step(
+            handler, results, sources, self.line, guard=self.guard, guard_negated=self.guard_negated, **rest
+        )
 
 
 Listing = list[Step | str]
