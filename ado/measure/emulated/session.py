@@ -60,6 +60,7 @@ class LoadedJob:
                 path: Module(program.ptx, memory, watches_indices) for path, program in programs.items()
             }
             self._kernels = [modules[step.program.ptx_path].kernel(step.kernel.symbol) for step in self.steps]
+        self._registers = [_entry_registers(step) for step in self.steps]
         self.warnings: dict[str, None] = {}
         self.signalling: set[int] = set()  # the launches whose blocks hand each other data
         self.wraps: set[SourceLine] = set()
@@ -87,7 +88,7 @@ class LoadedJob:
             l1_bytes=step.gpu.architecture.l1_bytes - taken,
             sm_count=step.gpu.sms,
             unchecked=(*options.unchecked, *self._unchecked),
-            registers=_entry_registers(step),
+            registers=self._registers[index],
             hard_budget=options.hard_budget or _SLACK * self.limit,
             # A lower limit must not make an ordinary loop look endless.
             loop_limit=max(self.limit, 10_000_000),
