@@ -193,8 +193,16 @@ def test_printf():
             printf("%d|%5.2f|%-3s|%c|%llx|%u|100%%\n",
                    -(int)blockIdx.x, threadIdx.x / 4.f, "é", 'x', 1ull << 40, -1);
     }"""
-    rest = "|é  |x|10000000000|4294967295|100%"
+    rest = "|é |x|10000000000|4294967295|100%"
     assert run(code, 2, 64).output.splitlines() == [f"{-b}| 0.{q:02}{rest}" for b in (0, 1) for q in (0, 25)]
+
+
+def test_printf_follows_c_where_python_differs():
+    code = r"""__global__ void k(float zero) {
+        printf("%#o|%#x|%.0d|%05.3d|%+u|%05f|%.2a|%*d|%.*f|%hhd",
+               8, 0, 0, 7, 7u, 1 / zero, 1.0, -3, 1, -1, .5, 255);
+    }"""
+    assert run(code, 1, 1, 0.0).output == "010|0||  007|7|  inf|0x1.00p+0|1  |0.500000|-1"
 
 
 def test_malloc_and_use_after_free():

@@ -1,5 +1,6 @@
 """The functions of CUDA's runtime that a kernel may call: printf, assert, malloc and free; and trap."""
 
+import ctypes
 import re
 import struct
 from collections.abc import Callable
@@ -24,7 +25,7 @@ Reader = Callable[[int, int], bytes]
 """Up to this many bytes at a generic address; fewer where its buffer ends."""
 
 _SPECIFIER = re.compile(r"%([-+ #0]*)(\*|\d+)?(?:\.(\*|\d*))?(hh|h|ll|l|z|j|t|L)?([diouxXeEfFgGaAcsp%])")
-_INTEGER_BITS = {None: 32, "h": 16, "hh": 8}
+_LIBC = ctypes.CDLL(None)
 _LONGEST_STRING = 1 << 16
 
 
@@ -116,26 +117,34 @@ class Formatter:
         self._next, self.count = address + size, self.count + 1
         return struct.unpack(code, self._read(address, size).ljust(size, b"\0"))[0]
 
+    def _amount(self, text: str) -> int:
+        """A width or a precision, which `*` takes from the arguments."""
+        amount = self._take("<i") if text == "*" else int(text or 0)
+        return max(-_LONGEST_STRING, min(amount, _LONGEST_STRING))
+
     def _convert(self, match: re.Match[str]) -> str:
         flags, width, precision, length, kind = match.groups()
         if kind == "%":
             return "%"
-        width = str(min(self._take("<i"), _LONGEST_STRING)) if width == "*" else width or ""
-        precision = str(min(max(0, self._take("<i")), _LONGEST_STRING)) if precision == "*" else precision
-        padded = f"%{flags}{width}"
-        spec = padded if precision is None else f"{padded}.{precision or 0}"
-        if kind in "eEfFgG":
-            return f"{spec}{kind}" % self._take("<d")
-        if kind in "aA":
-            text = re.sub(r"\.?0*p", "p", float(self._take("<d")).hex())
-            return f"{padded}s" % (text.upper() if kind == "A" else text)
-        if kind == "c":
-            return f"{padded}s" % chr(self._take("<i") & 0xFF)
-        if kind in "sp":
+        spec = f"%{flags}"
+        if width:
+            spec += str(self._amount(width) or "")
+        if precision is not None and (digits := self._amount(precision)) >= 0:
+            spec += f".{digits}"
+        if kind in "eEfFgGaA":
+            return _sprintf(spec + kind, ctypes.c_double(self._take("<d")))
+        if kind == "s":
             address = self._take("<Q")
-            if kind == "p":
-                return f"{padded}s" % (hex(address) if address else "(nil)")
-            return f"{spec}s" % (read_string(self._read, address) if address else "(null)")
-        bits = _INTEGER_BITS.get(length, 64)
-        value = self._take("<Q" if bits == 64 else "<I") % (1 << bits)
-        return f"{spec}{kind}" % (value - (value >> (bits - 1) << bits) if kind in "di" else value)
+            return _sprintf(spec + kind, read_string(self._read, address).encode() if address else None)
+        if kind == "p":
+            return _sprintf(spec + kind, ctypes.c_void_p(self._take("<Q")))
+        if kind == "c" or length in (None, "h", "hh"):
+            return _sprintf(spec + (length or "") * (kind != "c") + kind, self._take("<i"))
+        return _sprintf(f"{spec}ll{kind}", ctypes.c_longlong(self._take("<q")))
+
+
+def _sprintf(spec: str, value: object) -> str:
+    """CUDA too leaves the formatting to the host's C library."""
+    text = ctypes.create_string_buffer(_LONGEST_STRING)
+    size = _LIBC.snprintf(text, ctypes.c_size_t(len(text)), spec.encode(), value)
+    return text.raw[: min(max(size, 0), len(text) - 1)].decode(errors="replace")
