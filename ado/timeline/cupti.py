@@ -17,11 +17,11 @@ from ado.system.recording import run_quietly, run_recorder
 from ado.timeline.model import (
     API_VERSION,
     HOST_EVENT,
-    HostMemory,
     Kind,
     Names,
     Timeline,
     TracedGpu,
+    classify_copies,
     kernel_kind,
     link_launches,
     new_activities,
@@ -37,8 +37,6 @@ _ROW = np.dtype([(name, "i8") for name in ("kind", "start", "end", "place", "id"
 # CUPTI's own numbers.
 _COPY, _MEMSET, _DRIVER, _RUNTIME, _KERNEL, _MARKER, _PEER_COPY = 1, 2, 4, 5, 10, 12, 22
 _OPENS, _CLOSES = 2, 4
-_DIRECTIONS = {Kind.H2D: (1, 3), Kind.D2H: (2, 4), Kind.D2D: (5, 6, 7, 8), Kind.PEER: (10,)}
-_HOST_MEMORY = {HostMemory.PAGEABLE: (1,), HostMemory.PINNED: (2,), HostMemory.MANAGED: (5, 7)}
 _ERROR = re.compile("^error (.*)", re.MULTILINE)
 _FINISHED = re.compile("^(ended|error)", re.MULTILINE)
 _FLUSH_S = 3.0
@@ -120,7 +118,7 @@ class Recording:
         activities["launched"][activities["launched"] > 0] -= origin
         activities = activities[np.argsort(activities["start"], kind="stable")]
         timeline = Timeline(list(gpus.values()), list(names), activities, calls, ranges)
-        timeline.capture_ns = int(max((events["end"].max() for events in everything), default=0)) or None
+        timeline.capture_ns = timeline.last_end()
         timeline.warnings = list(dict.fromkeys(warnings))
         return timeline
 
@@ -149,17 +147,11 @@ def _events(rows: np.ndarray, pid: int, names: Names) -> tuple[np.ndarray, np.nd
     for ours, theirs in (("start", "start"), ("end", "end"), ("name", "name"), ("gpu", "place")):
         activities[ours] = work[theirs]
     is_kernel, is_memset = work["kind"] == _KERNEL, work["kind"] == _MEMSET
-    activities["process"], activities["kind"] = pid, Kind.OTHER_COPY
+    activities["process"] = pid
     activities["bytes"][~is_kernel] = work["bytes"][~is_kernel]
     activities["name"][~is_kernel] = np.where(is_memset[~is_kernel], names["memset"], names["memcpy"])
-    direction, source, target = (
-        np.where(is_memset, 0, work["detail"] >> shift & 255) for shift in (0, 8, 16)
-    )
-    for kind, codes in _DIRECTIONS.items():
-        activities["kind"][np.isin(direction, codes)] = kind
-    host_side = np.select([activities["kind"] == Kind.H2D, activities["kind"] == Kind.D2H], [source, target])
-    for memory, codes in _HOST_MEMORY.items():
-        activities["memory"][np.isin(host_side, codes)] = memory
+    codes = (np.where(is_kernel | is_memset, 0, work["detail"] >> shift & 255) for shift in (0, 8, 16))
+    classify_copies(activities, *codes)
     activities["kind"][is_memset] = Kind.MEMSET
     kinds = np.array([kernel_kind(name) for name in names], "i1")
     activities["kind"][is_kernel] = kinds[work["name"][is_kernel]]

@@ -93,6 +93,10 @@ class Timeline:
         wanted = [index for index in np.unique(events["name"]).tolist() if pattern.search(self.names[index])]
         return events[np.isin(events["name"], wanted)]
 
+    def last_end(self) -> int | None:
+        ends = (events["end"].max(initial=0) for events in (self.activities, self.calls, self.ranges))
+        return int(max(ends)) or None
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -215,6 +219,21 @@ def host_memory(text: str) -> HostMemory:
     words = {"unified": HostMemory.MANAGED, "pageable": HostMemory.PAGEABLE, "pinned": HostMemory.PINNED}
     words["managed"] = HostMemory.MANAGED
     return next((memory for word, memory in words.items() if word in text.lower()), HostMemory.UNSTATED)
+
+
+# CUPTI's codes for a copy, which nsys extends with managed memory's migrations, 11 to 13.
+_COPY_CODES = {Kind.H2D: (1, 3, 11), Kind.D2H: (2, 4, 12), Kind.D2D: (5, 6, 7, 8, 13), Kind.PEER: (10,)}
+_MEMORY_CODES = {HostMemory.PAGEABLE: (1,), HostMemory.PINNED: (2,), HostMemory.MANAGED: (5, 7)}
+
+
+def classify_copies(copies: np.ndarray, code: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
+    """Fill in `kind` and `memory`, from CUPTI's codes for each copy and for the memory at its ends."""
+    copies["kind"] = Kind.OTHER_COPY
+    for kind, codes in _COPY_CODES.items():
+        copies["kind"][np.isin(code, codes)] = kind
+    host_side = np.select([copies["kind"] == Kind.H2D, copies["kind"] == Kind.D2H], [source, target])
+    for memory, codes in _MEMORY_CODES.items():
+        copies["memory"][np.isin(host_side, codes)] = memory
 
 
 def new_activities(count: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from ado.timeline.model import (
     Timeline,
     TracedGpu,
     checked,
+    classify_copies,
     kernel_kind,
     link_launches,
     new_activities,
@@ -31,15 +32,7 @@ _CUPTI = "CUPTI_ACTIVITY_KIND_"
 _METADATA = ("META_DATA_EXPORT", "EXPORT_META_DATA")
 _OWN_TABLES = {*_METADATA, "StringIds", "TARGET_INFO_GPU", "ANALYSIS_DETAILS"}
 
-# The values of ENUM_CUDA_MEMCPY_OPER and ENUM_CUDA_MEM_KIND, tables that old exports lack.
-_COPY_KINDS = {
-    Kind.H2D: (1, 3, 11),
-    Kind.D2H: (2, 4, 12),
-    Kind.D2D: (5, 6, 7, 8, 13),
-    Kind.PEER: (10,),
-}
-_MIGRATIONS = (11, 12, 13)
-_HOST_MEMORY = {HostMemory.PAGEABLE: (0,), HostMemory.PINNED: (1,), HostMemory.MANAGED: (4, 6)}
+_MIGRATIONS = (11, 12, 13)  # of ENUM_CUDA_MEMCPY_OPER, a table that old exports lack
 _FAULT_CAUSES = (2, 3)  # a page fault, and the driver's guess at the next ones
 
 _OP_DETAILS = re.compile(r", (seq|op_id|sizes) = .*", re.DOTALL)  # what PyTorch's emit_nvtx appends
@@ -179,14 +172,8 @@ def _read_activities(db: Database, table: str, names: Names) -> tuple[np.ndarray
 
 
 def _classify_copies(copies: np.ndarray, rows: np.ndarray) -> None:
-    copies["kind"] = Kind.OTHER_COPY
-    for kind, codes in _COPY_KINDS.items():
-        copies["kind"][np.isin(rows["copy"], codes)] = kind
-    host_side = np.select(
-        [copies["kind"] == Kind.H2D, copies["kind"] == Kind.D2H], [rows["source"], rows["target"]], UNKNOWN
-    )
-    for memory, codes in _HOST_MEMORY.items():
-        copies["memory"][np.isin(host_side, codes)] = memory
+    # nsys numbers the kinds of memory from 0, and CUPTI from 1.
+    classify_copies(copies, rows["copy"], rows["source"] + 1, rows["target"] + 1)
     migrated = np.isin(rows["copy"], _MIGRATIONS)
     copies["memory"][migrated] = HostMemory.MANAGED
     copies["memory"][migrated & np.isin(rows["cause"], _FAULT_CAUSES)] = HostMemory.FAULTED

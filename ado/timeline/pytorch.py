@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import msgspec
 import numpy as np
@@ -146,14 +147,13 @@ def read_trace(file: UserFile) -> RankTrace:
     titles = {str(device.id): device.name for device in document.device_properties or []}
     gpus = [TracedGpu(f"GPU {device}", titles.get(device)) for device in devices]
     timeline = checked(Timeline(gpus, list(builder.names), activities, calls, ranges), file)
-    ends = [part["end"].max(initial=0) for part in (timeline.activities, timeline.calls, timeline.ranges)]
-    timeline.capture_ns = int(max(ends)) or None
+    timeline.capture_ns = timeline.last_end()
     if repaired:
         timeline.notes.append(f"The JSON of {file.name} is not valid, and was repaired while reading.")
     if legacy:
         timeline.notes.append("The legacy autograd profiler records no kernels; use torch.profiler.")
     job = document.distributed_info or Distributed()
-    origin = document.base_time_nanoseconds + round(builder.origin_us * 1000)
+    origin = document.base_time_nanoseconds + round(Fraction(builder.origin_us) * 1000)
     return RankTrace(file, timeline, origin, job.rank, job.world_size)
 
 
@@ -179,7 +179,7 @@ def merge_ranks(job: Sequence[RankTrace]) -> Timeline:
         parts.append(own)
     activities, calls, ranges = (np.concatenate(events) for events in zip(*parts, strict=True))
     merged = Timeline(gpus, list(names), activities, calls, ranges)
-    merged.capture_ns = max(trace.timeline.capture_ns or 0 for trace in job) or None
+    merged.capture_ns = merged.last_end()
     merged.notes = list(dict.fromkeys(note for trace in job for note in trace.timeline.notes))
     merged.warnings = [f"Rank {trace.rank}: {text}" for trace in job for text in trace.timeline.warnings]
     if len(job) < (job[0].world_size or 0):

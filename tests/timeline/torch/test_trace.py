@@ -138,6 +138,11 @@ def test_ranks_are_aligned_by_their_base_times():
     assert timeline_metrics(record_of(*paths))["span_us"] == 30.125
 
 
+def test_a_jobs_recording_lasts_from_its_first_ranks_start_to_its_last_ranks_end():
+    paths = [write_torch(f"r{n}", events(EPOCH + 200 * n), distributedInfo={"rank": n}) for n in range(2)]
+    assert timeline_metrics(record_of(*paths))["capture_us"] == 250
+
+
 def test_a_trace_of_the_cpu_alone_says_so():
     assert "no kernels" in record_of(write_torch("t.json", events()[:1])).diagnosis.summary
 
