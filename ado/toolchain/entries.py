@@ -159,7 +159,7 @@ def _variable(text: str, unnamed: str, aliases: Mapping[str, str], structs: Mapp
 def element_of(words: list[str]) -> tuple[str | None, int]:
     """The dtype and lanes of a built-in type."""
     is_unsigned = "unsigned" in words
-    rest = [word for word in words if word not in ("unsigned", "int")] or ["int"]
+    rest = [word for word in words if word not in ("signed", "unsigned", "int")] or ["int"]
     word = rest[0].removeprefix("__")
     if len(set(rest)) > 1:
         return None, 1

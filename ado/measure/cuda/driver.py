@@ -30,7 +30,6 @@ Module = Any
 _NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14  # a CUfunction_attribute that CuPy has no name for
 _ACCESS_POLICY_WINDOW = 1  # a CUstreamAttrID
 _NO_INTERLEAVE, _L2_PROMOTION_128B = 0, 2
-_ON_HOST = (1, 3)  # DLPack's device types for plain and for pinned memory
 _NO_MEMORY = "the GPU's memory ran out; see what else uses it with nvidia-smi"
 _OLD_DRIVER = "the driver may be older than the nvcc that compiled it"
 _HINTS = {
@@ -134,14 +133,11 @@ def borrow(address: int, nbytes: int, owner: object) -> Memory:
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, nbytes, owner), 0)
 
 
-def device_view(value: Any) -> Array | None:
-    """Any library's array on the GPU as CuPy's, without a copy. None for what is on the host."""
+def device_view(value: Any) -> Array:
+    """Any library's array on the GPU as CuPy's, without a copy."""
     if isinstance(value, cupy.ndarray):
         return value
-    if hasattr(value, "__dlpack_device__"):
-        on_host = value.__dlpack_device__()[0] in _ON_HOST
-        return None if on_host else cupy.from_dlpack(value)
-    return cupy.asarray(value) if hasattr(value, "__cuda_array_interface__") else None
+    return cupy.from_dlpack(value) if hasattr(value, "__dlpack_device__") else cupy.asarray(value)
 
 
 def load(program: Program) -> Module:

@@ -23,7 +23,7 @@ from ado.measure.data import (
     name_seed,
     row_length,
 )
-from ado.measure.python.arrays import dtype_of, library_of
+from ado.measure.python.arrays import dtype_of, is_on_gpu, library_of
 from ado.model.dtypes import DType, numpy_dtype
 from ado.model.job import Buffer
 from ado.toolchain.program import Program
@@ -71,15 +71,14 @@ class Array:
         """Of any library's array on the GPU. None for what is on the host."""
         if isinstance(value, Array):
             return value
+        if not is_on_gpu(value):
+            return None
         if library_of(value) == "torch":
             # DLPack refuses a tensor that requires grad, and CuPy's end of it some dtypes.
-            if not value.is_cuda:
-                return None
             memory = driver.borrow(value.data_ptr(), value.nbytes, value)
             steps = None if value.is_contiguous() else value.stride()
             return cls(memory, numpy_dtype(dtype_of(value)), tuple(value.shape), steps)
-        if (view := driver.device_view(value)) is None:
-            return None
+        view = driver.device_view(value)
         strides = tuple(stride // view.dtype.itemsize for stride in view.strides)
         return cls(view.data, view.dtype, view.shape, None if view.flags.c_contiguous else strides)
 

@@ -11,16 +11,9 @@ from ado.emulator.tensor_map import TensorMap as Tiling
 from ado.model.dtypes import is_float, numpy_dtype
 from ado.model.job import Buffer, Job, Launch, Scalar, Struct, TensorMap
 from ado.system.errors import InputError, VariantError
+from ado.toolchain.entries import TENSOR_MAP, element_of
 from ado.toolchain.program import Kernel, Parameter, Program, TritonLaunch
 
-_DTYPES = {
-    "double": "float64", "float": "float32", "__half": "float16", "__nv_bfloat16": "bfloat16",
-    "__nv_fp8_e4m3": "float8_e4m3fn", "__nv_fp8_e5m2": "float8_e5m2",
-    "long": "int64", "long long": "int64", "int": "int32", "short": "int16", "char": "int8",
-    "signed char": "int8", "unsigned long": "uint64", "unsigned long long": "uint64",
-    "unsigned int": "uint32", "unsigned short": "uint16", "unsigned char": "uint8", "bool": "bool",
-}  # fmt: skip
-_FLOAT_VECTOR = re.compile(r"(double|float|__half|__nv_bfloat16)[1-4]")
 # A `str` is a pointer to the buffer of that name.
 Passed = str | Scalar | Struct | TensorMap
 
@@ -85,8 +78,7 @@ def _takes_buffer(parameter: Parameter, buffer: Buffer) -> bool:
     pointee = _pointee(parameter)
     itemsize = numpy_dtype(buffer.dtype).itemsize
     is_narrow_float = is_float(buffer.dtype) and itemsize < 4
-    vector = _FLOAT_VECTOR.fullmatch(pointee)
-    wanted = _DTYPES.get(vector[1] if vector else pointee)
+    wanted = _dtype(pointee, float_vectors=True)
     is_workspace = buffer.role == "scratch" and buffer.dtype in ("uint8", "int8")
     if wanted is None or wanted == buffer.dtype or is_workspace:
         return True
@@ -106,18 +98,26 @@ def _takes_scalar(parameter: Parameter, scalar: Scalar) -> bool:
     if parameter.kind == "pointer":
         return not is_float(scalar.dtype) and scalar.value == 0
     if parameter.kind == "struct":
-        return _DTYPES.get(parameter.type or "", scalar.dtype) == scalar.dtype
+        return _dtype(parameter.type) in (None, scalar.dtype)
     return parameter.kind is None or is_float(scalar.dtype) == (parameter.kind == "float")
 
 
 def _is_exact(job: Job, launch: Launch, kernel: Kernel) -> bool:
     """As in C++, an overload of the very types wins over those that would merely do."""
     for value, parameter in zip(passed_values(job, launch), kernel.parameters, strict=True):
-        if isinstance(value, str) and _DTYPES.get(_pointee(parameter)) != job.buffers[value].dtype:
+        if isinstance(value, str) and _dtype(_pointee(parameter)) != job.buffers[value].dtype:
             return False
-        if isinstance(value, Scalar) and _DTYPES.get(parameter.type or "") != value.dtype:
+        if isinstance(value, Scalar) and _dtype(parameter.type) != value.dtype:
             return False
     return True
+
+
+def _dtype(name: str | None, float_vectors: bool = False) -> str | None:
+    """Of a built-in scalar type. A vector of integers has none, since people move any bytes in those."""
+    dtype, lanes = element_of(name.split()) if name else (None, 1)
+    if dtype is None or dtype == TENSOR_MAP:
+        return None
+    return dtype if lanes == 1 or (float_vectors and is_float(dtype)) else None
 
 
 def _pointee(parameter: Parameter) -> str:
@@ -127,7 +127,7 @@ def _pointee(parameter: Parameter) -> str:
 def _describe(parameter: Parameter) -> str:
     if parameter.type is None:
         return f"{'a ' + parameter.kind + ' of ' if parameter.kind else ''}{parameter.size} bytes"
-    if dtype := _DTYPES.get(parameter.type):
+    if dtype := _dtype(parameter.type):
         return f"{parameter.type} ({dtype})"
     return parameter.type + (f" ({parameter.size} bytes)" if parameter.kind != "pointer" else "")
 
