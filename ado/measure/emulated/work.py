@@ -1,7 +1,9 @@
 """What the worker does for one job: run it whole if it is short enough, or else sample it."""
 
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -29,9 +31,9 @@ from ado.system.units import format_size
 from ado.system.workers import extend_deadline
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 _CHECK_SHARE = 8  # a check at a smaller size aims at this part of the limit
+_SMALL_BYTES = 64 << 20
 
 
 def emulate(job: Job, device: Device, settings: Settings, check: bool) -> Measurement:
@@ -118,25 +120,34 @@ class _Emulation:
         inputs, conversion = Inputs(job, self.seed), Conversion(job, self.seed)
         checker = Checker(job, self._run_once, self.seed)
 
-        def checked(number: int, run: Callable[[LoadedJob], U]) -> U:
-            draw = inputs.draw(number)
-            checker.expect(draw)
-            session = LoadedJob(job, self.device, conversion.buffers(draw), self.limit, job is not self.job)
-            outcome = run(session)
+        def load(draw: Draw) -> LoadedJob:
+            return LoadedJob(job, self.device, conversion.buffers(draw), self.limit, job is not self.job)
+
+        def begin_varied() -> tuple[Draw, LoadedJob, Future[object]]:
+            session = load(draw := inputs.draw(VARIED))
+            return draw, session, _in_a_thread(partial(run_uncounted, session, quiet=True))
+
+        def verify(draw: Draw, session: LoadedJob) -> None:
             self.warnings |= session.warnings
             if job is not self.job:
                 self.checked_wraps = {*(self.checked_wraps or ()), *session.wraps}
             require_inputs_intact(job, session.buffers, conversion.initial(draw))
             checker.check(session.buffers, draw)
-            for index in sorted(session.signalling) if number == FIRST else ():
-                LoadedJob(job, self.device, conversion.buffers(draw), self.limit).check_backwards(index)
-            return outcome
 
-        start = time.perf_counter()
-        outcome = checked(FIRST, run)
-        if any(map(has_varied_rows, job.buffers.values())):
+        start, varies = time.perf_counter(), any(map(has_varied_rows, job.buffers.values()))
+        checker.expect(draw := inputs.draw(FIRST))
+        session = load(draw)
+        begun = begin_varied() if varies and _has_room_for_two(job) else None
+        outcome = run(session)
+        verify(draw, session)
+        for index in sorted(session.signalling):
+            LoadedJob(job, self.device, conversion.buffers(draw), self.limit).check_backwards(index)
+        del draw, session  # a large job's memory is needed for the next
+        if varies:
             extend_deadline(time.perf_counter() - start)
-            checked(VARIED, partial(run_uncounted, quiet=True))
+            draw, session, running = begun or begin_varied()
+            running.result()
+            verify(draw, session)
         self.conversion = conversion
         return outcome, checker
 
@@ -153,6 +164,19 @@ class _Emulation:
         return LoadedJob(
             self.job, self.device, stand_in_buffers(self.job, self.seed), self.limit, watches_indices
         )
+
+
+def _has_room_for_two(job: Job) -> bool:
+    """For two draws at once: the engine lets go of the GIL, but each has its own buffers and shadows."""
+    return job.footprint <= _SMALL_BYTES and len(os.sched_getaffinity(0)) > 1
+
+
+def _in_a_thread(function: Callable[[], T]) -> Future[T]:
+    """Nothing waits for it unless asked, so an earlier fault is reported at once."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function)
+    pool.shutdown(wait=False)
+    return future
 
 
 def _fits(job: Job) -> bool:

@@ -7,8 +7,9 @@ from support.emulated import emulator
 from support.jobs import ARGS, COPY, cuda_job
 
 from ado.config.devices import load_device
+from ado.measure.emulated import work
 from ado.model.resolve import resize
-from ado.system.errors import InputError, VariantError
+from ado.system.errors import InputError, VariantError, WrongResult
 
 HEADER = Path(__file__).parents[2] / "support" / "hopper.cuh"
 NOISY = """__device__ int noise;
@@ -156,3 +157,23 @@ def test_a_flag_that_is_read_but_not_waited_for_is_a_race():
     assert emulator().measure(cuda_job(CHAIN.replace("TEST", "while"))).profile
     with pytest.raises(VariantError, match=r"k\.cu:5: global-memory race"):
         emulator().measure(cuda_job(CHAIN.replace("TEST", "if")))
+
+
+@pytest.mark.parametrize("small_bytes", [0, 1 << 30], ids=["in turn", "at once"])
+def test_the_draw_of_another_scale_is_checked_after_the_first(monkeypatch, small_bytes):
+    monkeypatch.setattr(work, "_SMALL_BYTES", small_bytes)
+
+    def measure(statement):
+        runner = emulator()
+        scaled = "float s = 0; for (int j = 0; j < n; ++j) s += x[j] * x[j]; bool scaled = s < 0.7f * n;"
+        code = COPY.replace("y[i] = 2 * x[i];", f"{{ {scaled} {statement} }}")
+        job = cuda_job(code, kernel={"size": {"n": 1024}})
+        return work.emulate(runner.fit(job), runner.device, runner.settings, check=True)
+
+    assert measure("y[i] = 2 * x[i];").profile.metrics.get("check.calls") == 2
+    with pytest.raises(WrongResult, match="vary by row"):
+        measure("y[i] = (2 + scaled) * x[i];")
+    with pytest.raises(VariantError, match=r"k\.cu:3.*bounds"):
+        measure("y[i + scaled] = 2 * x[i];")
+    with pytest.raises(WrongResult, match=r"^(?!.*vary by row)"):
+        measure("y[i + scaled] = 3 * x[i];")
