@@ -137,7 +137,9 @@ def _time_and_roof(run: RunRecord) -> str:
         return format_metric(reading.name, reading.value) + what + origin
 
     roof = binding_roof(profile, placement)
-    rate = profile.metrics.find("compute.tflops" if placement.binding == "compute" else "dram.gbps")
+    # `dram.gbps` is over ncu's own duration, and would not match the share.
+    traffic = Reading("dram.gbps", placement.bytes / placement.time_us / 1e3, share.origin)
+    rate = profile.metrics.find("compute.tflops") if placement.binding == "compute" else traffic
     figures = [figure(share, f" of the {roof} roof"), *([figure(rate)] if rate else [])]
     return f"{text}{'; at the largest,' if run.sizes else ','} {', '.join(figures)}."
 

@@ -61,6 +61,13 @@ def crowded_run(warnings=2):
     )  # fmt: skip
 
 
+def test_the_rate_beside_the_roofs_share_is_over_the_same_time(capsys):
+    run = crowded_run()
+    run.profile.metrics.put("dram.gbps", 990, "measured")  # while ncu ran the kernel alone
+    brief.show(run)
+    assert "50.0% of the DRAM roof (modelled), 500 GB/s (modelled)." in capsys.readouterr().out
+
+
 def height(text, width):
     return sum(math.ceil(len(line) / width) or 1 for line in text.splitlines())
 
