@@ -37,11 +37,15 @@ def diagnose(profile: Profile, device: Device | None) -> Diagnosis:
     joint = None if worth_trying(findings) else _joint_fix(longest, _share(longest, loads))
     if joint:
         findings = _findings(loads, wanted=joint.ids)
-    if not longest.units:
+    bound: Bound
+    if profile.metrics.share_of_time("time.host_us") >= 0.5:
+        bound, summary = "host", "the GPU mostly waits for the host"
+    elif not longest.units:
         return diagnose_timing(profile, device).model_copy(update={"findings": findings})
-    bound, summary = _classify(longest)
-    if len(loads) > 1:
-        summary = f"In {longest.launch.name}, the longest of {len(loads)} launches, {summary}"
+    else:
+        bound, summary = _classify(longest)
+        if len(loads) > 1:
+            summary = f"In {longest.launch.name}, the longest of {len(loads)} launches, {summary}"
     verdict, stop = (joint.describe(), False) if joint else _verdict(loads, findings)
     return Diagnosis(bound=bound, summary=f"{_sentence(summary)} {verdict}", findings=findings, stop=stop)
 
@@ -99,9 +103,10 @@ def _for_variant(
 
 
 def _share(load: Load, loads: Sequence[Load]) -> float:
+    in_kernels = load.profile.metrics.share_in_kernels()
     if len(loads) == 1:
-        return 1.0
-    return (load.time_us or 0) / (sum(other.time_us or 0 for other in loads) or 1)
+        return in_kernels
+    return in_kernels * (load.time_us or 0) / (sum(other.time_us or 0 for other in loads) or 1)
 
 
 def _cap(load: Load, advice: Advice) -> str:

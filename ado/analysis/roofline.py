@@ -10,6 +10,7 @@ from ado.model.vocabulary import Metric, metric
 from ado.system.units import format_bytes
 
 NEAR_ROOF_PCT = 80.0
+_MUCH_COPYING = 0.05
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,11 @@ def binding_roof(profile: Profile, placement: Placement) -> str | None:
 
 def bytes_of(profile: Profile) -> Reading | None:
     names: list[Metric] = ["dram.bytes", "work.bytes"] if memory_level(profile) == "dram" else ["work.bytes"]
-    return next((found for name in names if (found := profile.metrics.find(name)) and found.value > 0), None)
+    known = [found for name in names if (found := profile.metrics.find(name)) and found.value > 0]
+    # ncu counts only the kernels' bytes, and copies may move most of the problem's.
+    if profile.metrics.share_of_time("time.copy_us") > _MUCH_COPYING:
+        known.sort(key=lambda found: -found.value)
+    return known[0] if known else None
 
 
 def place(profile: Profile) -> Placement | None:

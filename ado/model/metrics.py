@@ -22,6 +22,7 @@ TIME_METRICS: tuple[Metric, ...] = (
     "timeline.span_us",
     "timeline.kernel_us",
 )
+_MOST_SHARE = 0.999
 
 
 class Reading(NamedTuple):
@@ -57,6 +58,15 @@ class Metrics(Stored):
     def time(self) -> Reading | None:
         kind = common_time([self])
         return self.find(kind) if kind else None
+
+    def share_of_time(self, name: Metric) -> float:
+        """Never all of it: a part is timed in a call of its own, which may have been a slow one."""
+        part, whole = self.get(name), self.time()
+        return min(part / whole.value, _MOST_SHARE) if part and whole and whole.value > 0 else 0.0
+
+    def share_in_kernels(self) -> float:
+        others = self.share_of_time("time.copy_us") + self.share_of_time("time.host_us")
+        return 1 - min(others, _MOST_SHARE)
 
     def readings(self) -> Iterator[Reading]:
         return (Reading(Key(name), value, self.origins[name]) for name, value in self.values.items())

@@ -18,7 +18,7 @@ KernelFinding = Literal[
     "uncoalesced", "bank_conflicts", "divergence", "atomics", "low_occupancy", "small_grid", "spills", "fp64",
     "tensor_cores_idle", "low_reuse", "unfused", "instruction_overhead", "stall", "cache_resident",
     "launch_overhead", "narrow_accesses", "constant_conflicts", "wgmma_idle", "shallow_pipeline",
-    "padded_tiles",
+    "padded_tiles", "copies", "idle_gaps",
 ]  # fmt: skip
 Bound = Literal[
     "memory", "compute", "latency", "occupancy", "launch", "host", "transfer", "communication", "unknown"

@@ -9,7 +9,7 @@ MODEL_PREFIX = "model."
 
 Listed = Literal[
     "time.p50_us", "time.p90_us", "time.p99_us", "time.wall_us", "time.cv",
-    "time.kernel_us", "time.samples", "time.processes", "time.discarded",
+    "time.kernel_us", "time.copy_us", "time.host_us", "time.samples", "time.processes", "time.discarded",
     "sustained.time_us", "sustained.clock_mhz", "sustained.joules",
     "time_us", "model.time_us", "time.geomean_us",
     "profile.time_us", "profile.launches", "profile.total_us", "profile.min_us", "profile.max_us",

@@ -111,9 +111,39 @@ def test_a_limiter_ranks_first_with_a_gain_capped_by_the_next_unit(expected):
 
 
 def test_every_finding_has_a_test():
-    assert {*CASES, "wgmma_idle", "unfused", "launch_overhead", "cache_resident"} == set(
-        get_args(KernelFinding)
-    )
+    others = {"wgmma_idle", "unfused", "launch_overhead", "cache_resident", "copies", "idle_gaps"}
+    assert {*CASES, *others} == set(get_args(KernelFinding))
+
+
+@pytest.mark.parametrize(
+    ("counter", "finding", "bound"),
+    [("time.copy_us", "copies", "memory"), ("time.host_us", "idle_gaps", "host")],
+)
+def test_time_outside_the_kernels_is_named_though_the_kernel_is_finished(counter, finding, bound):
+    diagnosis = judge(launch(dram=90), totals={"time.p50_us": 2.5e5, counter: 1.5e5})
+    (found,) = diagnosis.findings
+    assert (found.id, found.speedup, found.counter) == (finding, pytest.approx(2.5), counter)
+    assert (diagnosis.bound, diagnosis.stop) == (bound, False) and "150 ms, 60%" in found.evidence
+    assert judge(launch(dram=90), totals={"time.p50_us": 1.02e5, counter: 2e3}).stop
+
+
+@pytest.mark.parametrize(
+    ("finding", "launches"), [("uncoalesced", [CASES["uncoalesced"][0]]), ("unfused", [launch(dram=90)] * 2)]
+)
+def test_a_kernels_fix_gains_nothing_on_the_copies(finding, launches):
+    def gain(**more):
+        found = judge(*launches, totals={"time.p50_us": 4e5, "work.bytes": 128e6, **more}).findings
+        return next(each.speedup for each in found if each.id == finding)
+
+    assert gain(**{"time.copy_us": 2e5}) == pytest.approx(1 / (0.5 + 0.5 / gain()))
+
+
+@pytest.mark.parametrize(("time_us", "gains"), [(1000, []), (2000, [2])])
+def test_a_copy_that_the_problem_needs_is_held_against_the_roof(time_us, gains):
+    needed = A100.roofs.gbps["dram"] * 1e3 * 1000
+    totals = {"time.p50_us": time_us, "time.copy_us": time_us - 10, "work.bytes": needed, "dram.bytes": 1e3}
+    findings = diagnose(Profile(metrics=metrics(totals), roofs=A100.roofs), A100).findings
+    assert [found.speedup for found in findings if found.id == "copies"] == pytest.approx(gains)
 
 
 def test_a_healthy_kernel_at_the_dram_roof_is_finished():

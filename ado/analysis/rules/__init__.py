@@ -30,6 +30,8 @@ LAUNCH_RULES: tuple[Callable[[Load], Advice | None], ...] = (
 )
 
 SEQUENCE_RULES: tuple[Callable[[Sequence[Load]], Finding | None], ...] = (
+    sequence.copies,
+    sequence.idle_gaps,
     sequence.unfused,
     sequence.launch_overhead,
     sequence.cache_resident,

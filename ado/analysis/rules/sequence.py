@@ -1,11 +1,13 @@
 """Rules that look at all of a variant's launches together."""
 
+import math
 from collections.abc import Sequence
 
-from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, Load, total
+from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, WORTHWHILE, Load, total
 from ado.analysis.roofline import place
 from ado.model.metrics import Origin
-from ado.model.profile import Finding
+from ado.model.profile import Finding, Profile
+from ado.model.vocabulary import Metric
 from ado.system.units import format_bytes, format_time
 
 _FEWER_BYTES = 0.95
@@ -47,9 +49,10 @@ def unfused(loads: Sequence[Load]) -> Finding | None:
     evidence = " ".join(parts)
     if needed and kept < _FEWER_BYTES:
         evidence += f": they touch {format_bytes(touched)} where {format_bytes(needed)} would do"
+    left = _fused_us(loads, kept) / sum(load.time_us or 0 for load in loads)
     return Finding(
         id="unfused",
-        speedup=sum(load.time_us or 0 for load in loads) / _fused_us(loads, kept),
+        speedup=1 / (1 - totals.share_in_kernels() * (1 - left)),
         evidence=f"{evidence}.",
         fix="Do the steps in one kernel, and keep what passes between them in registers or shared memory.",
         origin=loads[0].origin("work.footprint_bytes") or loads[0].origin("dram.bytes"),
@@ -99,6 +102,31 @@ def launch_overhead(loads: Sequence[Load]) -> Finding | None:
         origin="modelled",
         counter="launch.count",
     )
+
+
+def copies(loads: Sequence[Load]) -> Finding | None:
+    fix = (
+        "Write results in place, without `clone()`, `copy_()` or `.to()`, "
+        "and do not zero what a kernel overwrites."
+    )
+    return _outside_kernels(loads[0].profile, "copies", "time.copy_us", "Copies and fills take", fix)
+
+
+def idle_gaps(loads: Sequence[Load]) -> Finding | None:
+    fix = "Keep values on the GPU: `.item()`, `.cpu()`, boolean masks and synchronizing all wait for it."
+    return _outside_kernels(
+        loads[0].profile, "idle_gaps", "time.host_us", "The GPU waits for the host for", fix
+    )
+
+
+def _outside_kernels(profile: Profile, name: str, counter: Metric, what: str, fix: str) -> Finding | None:
+    """The gain if that time were gone, as far as the roof allows."""
+    share, placement = profile.metrics.share_of_time(counter), place(profile)
+    speedup = min(1 / (1 - share), placement.headroom if placement else math.inf)
+    if speedup < WORTHWHILE:
+        return None
+    evidence = f"{what} {format_time(profile.metrics.values[counter])}, {share:.0%} of the time."
+    return Finding(id=name, speedup=speedup, evidence=evidence, fix=fix, origin="measured", counter=counter)
 
 
 def cache_resident(loads: Sequence[Load]) -> Finding | None:

@@ -6,7 +6,7 @@ The few fields read here have had the same offsets in every version of these rec
 
 import ctypes
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_size_t, c_uint32, c_void_p
 from typing import Any, NamedTuple
@@ -42,6 +42,14 @@ class Activity(NamedTuple):
         return self.kernel == "ado_mark"
 
 
+def busy_us(activities: Iterable[Activity]) -> float:
+    """Overlap counts once."""
+    total = reach = 0
+    for start, end in sorted((found.start_ns, found.end_ns) for found in activities):
+        total, reach = total + max(0, end - max(start, reach)), max(reach, end)
+    return total / 1e3
+
+
 class Tracer:
     def __init__(self) -> None:
         path = cupti_library(cuda_major() or 0)
@@ -53,7 +61,7 @@ class Tracer:
             raise NoCupti(f"CUPTI cannot be loaded: {error}") from None
         self._buffers: dict[int, Any] = {}
         self._activities: list[Activity] = []
-        self.kernels: list[Activity] = []  # of the last call whose span was asked for
+        self.work: list[Activity] = []  # of the last call whose span was asked for
         self._callbacks = _Request(self._lend), _Complete(self._read)
         self._do("cuptiActivityRegisterCallbacks", *self._callbacks)
         with self.tracing():
@@ -76,7 +84,7 @@ class Tracer:
         activities = sorted(self._take())
         marks = [activity for activity in activities if activity.is_mark]
         work = [found for found in activities if marks and marks[0].order < found.order < marks[-1].order]
-        self.kernels = [found for found in work if found.kernel]
+        self.work = work
         if not work or not all(0 < found.start_ns <= found.end_ns for found in (*marks, *work)):
             return None
         start, end = min(found.start_ns for found in work), max(found.end_ns for found in work)

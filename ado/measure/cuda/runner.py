@@ -93,7 +93,7 @@ class CudaRunner(TimedRunner):
         with self._explained(job), self.exclusive():
             profile = self._profile(code)
         metrics, launches = profile.metrics, profile.launches
-        if len(launches) == 1:
+        if len(launches) == 1 and metrics.share_in_kernels() == 1:
             launches[0].metrics.put("time.p50_us", metrics.get("time.p50_us"), "measured")
         if launches:
             longest = max(

@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cache, lru_cache
 from typing import TypeVar
 
@@ -22,9 +22,9 @@ from ado.analysis.statistics import (
 )
 from ado.measure.cuda import driver
 from ado.measure.cuda.code import Choices
-from ado.measure.cuda.cupti import NoCupti, Tracer
+from ado.measure.cuda.cupti import NoCupti, Tracer, busy_us
 from ado.measure.cuda.harness import Array
-from ado.measure.cuda.triton_calls import describe_launches, observed
+from ado.measure.cuda.triton_calls import Seen, describe_launches, observed
 from ado.measure.cuda.worker import Side
 from ado.measure.timed import Quota, collect_samples
 from ado.model.metrics import SHORT_US, Metrics
@@ -157,13 +157,8 @@ def _describe(side: Side, profile: Profile) -> None:
     ):
         for launch, elapsed in zip(profile.launches, np.median(apart, axis=0), strict=True):
             launch.metrics.put("time.p50_us", float(elapsed), "measured")
-    if side.code.job.function and "triton" in sys.modules:
-        draw = side.trial.next_draw()
-        with side.tracing(), observed() as seen:
-            execution.call(draw)
-        kernels = tracer.kernels if isinstance(tracer, Tracer) else []
-        assert side.setup.device.gpu
-        describe_launches(profile, seen, kernels, side.setup.device.gpu)
+    if side.code.job.function:
+        _describe_function(side, profile)
     waits = _repeat(lambda: execution.wall_us(side.trial.next_draw()))
     metrics.put("time.wall_us", statistics.median(waits), "measured")
     execution.conversion.report(profile, execution.conversion_us())
@@ -183,6 +178,22 @@ def _describe(side: Side, profile: Profile) -> None:
         (profile.warnings if is_short else profile.notes).append(text)
     if side.problem.host_reference:
         profile.notes.append(f"The reference ran on the host; on the GPU: {side.problem.host_reference}.")
+
+
+def _describe_function(side: Side, profile: Profile) -> None:
+    """From one traced call. ncu sees only kernels, and would leave the rest of the time unexplained."""
+    execution, metrics, tracer = side.execution, profile.metrics, side.context.tracer
+    draw = side.trial.next_draw()
+    with side.tracing(), observed() if "triton" in sys.modules else nullcontext(Seen()) as seen:
+        execution.call(draw)
+    work = tracer.work if isinstance(tracer, Tracer) else []
+    kernels = [found for found in work if found.kernel]
+    assert side.setup.device.gpu
+    describe_launches(profile, seen, kernels, side.setup.device.gpu)
+    if kernels and all(0 < found.start_ns <= found.end_ns for found in work):
+        metrics.put("time.copy_us", busy_us(work) - busy_us(kernels), "measured")
+        idle_us = 0.0 if execution.is_gated else max(0.0, metrics.values["time.p50_us"] - busy_us(work))
+        metrics.put("time.host_us", idle_us, "measured")
 
 
 def _sustain(side: Side) -> Metrics:

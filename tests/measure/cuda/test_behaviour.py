@@ -88,6 +88,18 @@ def waiting(x, y, n):
     in_place(x, y, n)
     return y.get()
 
+def copying(x, y, n):
+    import cupy
+    made = returning(x, n)
+    for _ in range(8):
+        cupy.cuda.runtime.memcpyAsync(y.data.ptr, made.data.ptr, y.nbytes, 4, 0)
+
+def sleeping(x, y, n):
+    import time
+    in_place(x, y, n)
+    y.get()
+    time.sleep(0.002)
+
 def escaping(x, y, n):
     with side():
         in_place(x, y, n)
@@ -223,6 +235,15 @@ def test_a_python_function_gets_device_arrays(measure, name, graph):
 @pytest.mark.parametrize("name", ["waiting", "pinning"])
 def test_a_function_that_waits_for_the_gpu_is_timed_with_a_warning(measure, name):
     assert any("waits for the GPU" in warning for warning in measure(function_job(name)).warnings)
+
+
+def test_a_functions_copies_and_waits_are_timed_apart_from_its_kernels(measure):
+    plain, copying, sleeping = (
+        measure(function_job(name)).metrics for name in ("in_place", "copying", "sleeping")
+    )
+    assert (plain.get("time.copy_us"), plain.get("time.host_us"), copying.get("time.host_us")) == (0, 0, 0)
+    assert copying.get("time.copy_us") > 0
+    assert 0 < sleeping.get("time.host_us") < sleeping.get("time.p50_us")
 
 
 @pytest.mark.parametrize("name", ["remembering", "remembering_by_address", "working_now_and_then"])

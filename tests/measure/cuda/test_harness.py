@@ -117,3 +117,8 @@ def test_the_offsets_in_cuptis_records_are_those_of_its_header(tmp_path):
     )
     folders = [f"-I{folder}" for folder in (include, *find_toolkit().include_dirs)]
     subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *folders, source], check=True)
+
+
+def test_work_on_two_streams_at_once_is_busy_time_once():
+    spans = [(9000, 10000), (1000, 5000), (2000, 3000), (4000, 6000)]
+    assert cupti.busy_us(cupti.Activity(0, start, end, None) for start, end in spans) == 6
