@@ -41,7 +41,7 @@ def diagnose(profile: Profile, device: Device | None) -> Diagnosis:
     if profile.metrics.share_of_time("time.host_us") >= 0.5:
         bound, summary = "host", "the GPU mostly waits for the host"
     elif not longest.units:
-        return diagnose_timing(profile, device).model_copy(update={"findings": findings})
+        return diagnose_timing(profile, device, findings).model_copy(update={"findings": findings})
     else:
         bound, summary = _classify(longest)
         if len(loads) > 1:
@@ -124,11 +124,14 @@ def worth_trying(findings: Sequence[Finding]) -> list[Finding]:
     ]
 
 
+def _start_with(finding: Finding) -> str:
+    worth = f", worth about {format_speedup(finding.speedup)}" if finding.speedup else ""
+    return f"Start with {finding.id}{worth}."
+
+
 def _verdict(loads: Sequence[Load], findings: Sequence[Finding]) -> tuple[str, bool]:
     if open_findings := worth_trying(findings):
-        first = open_findings[0]
-        worth = f", worth about {format_speedup(first.speedup)}" if first.speedup else ""
-        return f"Start with {first.id}{worth}.", False
+        return _start_with(open_findings[0]), False
     unfinished = sum(_share(load, loads) or 1 for load in loads if not _is_finished(load))
     if unfinished > 1 - 1 / WORTHWHILE:
         return "No rule finds 5% to gain, but the counters do not show that nothing is left.", False
@@ -219,8 +222,8 @@ def _joint_fix(load: Load, share: float) -> _JointFix | None:
     return _JointFix(list(relieving), speedup) if speedup >= WORTHWHILE else None
 
 
-def diagnose_timing(profile: Profile, device: Device | None) -> Diagnosis:
-    """What a time alone can tell: the distance to a roof, but never the reason for it."""
+def diagnose_timing(profile: Profile, device: Device | None, findings: Sequence[Finding] = ()) -> Diagnosis:
+    """A time tells the distance to a roof, but only a finding with a gain tells a reason for it."""
     time, placement = profile.metrics.time(), place(profile)
     if time is None:
         return Diagnosis(summary="With no time and no unit's load, what limits it is unknown.")
@@ -236,6 +239,9 @@ def diagnose_timing(profile: Profile, device: Device | None) -> Diagnosis:
         means = "moving fewer bytes" if placement.binding == "memory" else "less work or a faster pipe"
         return Diagnosis(bound=placement.binding, summary=f"{share}: only {means} can gain much.")
     headroom = f"{share}, which leaves up to {format_speedup(placement.headroom)}"
-    if placement.pct_of_roof >= _BOUND_PCT:
-        return Diagnosis(bound=placement.binding, summary=f"{headroom}.")
+    bound: Bound = placement.binding if placement.pct_of_roof >= _BOUND_PCT else "unknown"
+    if gaining := [finding for finding in worth_trying(findings) if finding.speedup]:
+        return Diagnosis(bound=bound, summary=f"{headroom}. {_start_with(gaining[0])}")
+    if bound != "unknown":
+        return Diagnosis(bound=bound, summary=f"{headroom}.")
     return Diagnosis(summary=f"{headroom}; timing alone cannot tell what holds it back.")

@@ -146,6 +146,15 @@ def test_a_copy_that_the_problem_needs_is_held_against_the_roof(time_us, gains):
     assert [found.speedup for found in findings if found.id == "copies"] == pytest.approx(gains)
 
 
+@pytest.mark.parametrize(
+    ("copy_us", "ending"),
+    [(0, "cannot tell what holds it back."), (1500, "Start with copies, worth about 2.00×.")],
+)
+def test_without_counters_the_summary_agrees_with_the_findings(copy_us, ending):
+    totals = {"time.p50_us": 3000, "time.copy_us": copy_us, "work.bytes": A100.roofs.gbps["dram"] * 1e6}
+    assert diagnose(Profile(metrics=metrics(totals), roofs=A100.roofs), A100).summary.endswith(ending)
+
+
 def test_a_healthy_kernel_at_the_dram_roof_is_finished():
     diagnosis = judge(launch(dram=90))
     assert (diagnosis.bound, diagnosis.findings, diagnosis.stop) == ("memory", [], True)
