@@ -29,6 +29,12 @@ REFERENCE = "def reference(a, b): return a.astype('f8') @ b"
 numbers = itertools.count()
 
 
+@pytest.fixture(autouse=True)
+def quiet_machine(monkeypatch):
+    """Or the tests that run beside these would add a warning of a busy machine."""
+    monkeypatch.setattr("ado.measure.cpu.execution._clocks", lambda: (time.monotonic(), 0))
+
+
 def job_of(code, args=MATMUL, reference=REFERENCE, size=None, variant=None, first=None, **kernel):
     path = Path(f"code{next(numbers)}.py").resolve()
     path.write_text(f"import numpy as np\n{reference or ''}\n{textwrap.dedent(code)}")
@@ -306,6 +312,20 @@ def test_inputs_that_never_change_get_a_warning():
     assert not check("def f(a, b): return a @ b", fixed).warnings
     fixed["b"] = MATMUL["b"] | {"init": "ones"}
     assert "same in every call" in check("def f(a, b): return a @ b", fixed).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("wall_s", "others_s", "spare_cores", "told"),
+    [(2, 2, 0, "1.0"), (2, 0.6, 0, None), (2, 2, 1, None), (2, 3, 1, "1.5"), (0.05, 0.05, 0, None)],
+)
+def test_other_processes_get_a_warning_when_they_need_our_cores(
+    monkeypatch, wall_s, others_s, spare_cores, told
+):
+    readings = iter([(10, 5), (10 + wall_s, 5 + others_s)])
+    monkeypatch.setattr("ado.measure.cpu.execution._clocks", readings.__next__)
+    monkeypatch.setattr("os.cpu_count", lambda: numba.config.NUMBA_NUM_THREADS + spare_cores)
+    wanted = [f"Busy machine: other processes kept {told} cores busy meanwhile."] if told else []
+    assert check("def f(a, b): return a @ b").warnings == wanted
 
 
 @pytest.mark.parametrize("seed", range(4))
