@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ado.analysis.gains import amdahl
 from ado.analysis.load import MEMORY_UNITS, SATURATED, WORTHWHILE, Advice, Load
 from ado.analysis.roofline import NEAR_ROOF_PCT, binding_roof, place
 from ado.analysis.rules import LAUNCH_RULES, SEQUENCE_RULES
@@ -218,7 +219,7 @@ def _joint_fix(load: Load, share: float) -> _JointFix | None:
     }
     scales = {unit: math.prod(own.get(unit, 1.0) for own in relieving.values()) for unit in load.units}
     gain = load.gain(scales) if len(relieving) > 1 else None
-    speedup = 1 / (1 - share * (1 - 1 / gain.speedup)) if gain else 1.0
+    speedup = amdahl(share, gain.speedup) if gain else 1.0
     return _JointFix(list(relieving), speedup) if speedup >= WORTHWHILE else None
 
 

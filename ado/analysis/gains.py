@@ -16,6 +16,11 @@ _FILLED, _FULL_UNIT = 0.87, 0.92
 _BUSY, _PACING = 0.4, 0.7
 
 
+def amdahl(share: float, speedup: float) -> float:
+    """The gain of the whole, when that share of its time gains `speedup`."""
+    return 1 / (1 - share + share / speedup)
+
+
 @dataclass(frozen=True)
 class Pace:
     """Times are shares of the launch's own, less what launching costs."""

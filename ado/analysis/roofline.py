@@ -34,6 +34,10 @@ class Placement:
         return self.flops / self.time_us / 1e6
 
     @property
+    def gbps(self) -> float:
+        return self.bytes / self.time_us / 1e3
+
+    @property
     def compute_floor_us(self) -> float:
         return self.flops / self.peak_tflops / 1e6
 

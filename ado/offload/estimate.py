@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ado.analysis.gains import amdahl
 from ado.offload.config import Candidate, CpuFigures, GpuFigures
 from ado.system.units import format_number, format_speedup, format_time
 
@@ -40,10 +41,6 @@ class Projection:
         if self.cpu_us is None or self.gpu_us is None:
             return None
         return batch * self.cpu_us, self.call_us + batch * (self.gpu_us + self.transfer_us)
-
-
-def amdahl(share: float, speedup: float) -> float:
-    return 1 / (1 - share + share / speedup)
 
 
 def estimate(candidate: Candidate, cpu: CpuFigures, gpu: GpuFigures, margin: float = 2.0) -> Projection:

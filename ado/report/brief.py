@@ -138,7 +138,7 @@ def _time_and_roof(run: RunRecord) -> str:
 
     roof = binding_roof(profile, placement)
     # `dram.gbps` is over ncu's own duration, and would not match the share.
-    traffic = Reading("dram.gbps", placement.bytes / placement.time_us / 1e3, share.origin)
+    traffic = Reading("dram.gbps", placement.gbps, share.origin)
     rate = profile.metrics.find("compute.tflops") if placement.binding == "compute" else traffic
     figures = [figure(share, f" of the {roof} roof"), *([figure(rate)] if rate else [])]
     return f"{text}{'; at the largest,' if run.sizes else ','} {', '.join(figures)}."

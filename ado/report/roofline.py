@@ -262,7 +262,7 @@ def _bandwidth(placed: Placed, roofs: Roofs, captions: tuple[str, str]) -> bytes
     """A kernel that only moves data has no intensity, so its one roof is bandwidth."""
     run, last = placed[-1]
     placed = sorted(placed, key=lambda pair: (pair[0].iteration is None, pair[0].iteration))
-    rates = [p.bytes / p.time_us / 1e3 for _, p in placed]
+    rates = [p.gbps for _, p in placed]
     labels = [
         f"{format_number(rate)} GB/s, {p.pct_of_roof:.0f}%"
         for rate, (_, p) in zip(rates, placed, strict=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ado.analysis.gains import amdahl
 from ado.analysis.load import MEMORY_UNITS, UNIT_TITLES, WORTHWHILE, Load, total
 from ado.analysis.roofline import place
 from ado.model.metrics import Origin
@@ -49,10 +50,10 @@ def unfused(loads: Sequence[Load]) -> Finding | None:
     evidence = " ".join(parts)
     if needed and kept < _FEWER_BYTES:
         evidence += f": they touch {format_bytes(touched)} where {format_bytes(needed)} would do"
-    left = _fused_us(loads, kept) / sum(load.time_us or 0 for load in loads)
+    gain = sum(load.time_us or 0 for load in loads) / _fused_us(loads, kept)
     return Finding(
         id="unfused",
-        speedup=1 / (1 - totals.share_in_kernels() * (1 - left)),
+        speedup=amdahl(totals.share_in_kernels(), gain),
         evidence=f"{evidence}.",
         fix="Do the steps in one kernel, and keep what passes between them in registers or shared memory.",
         origin=loads[0].origin("work.footprint_bytes") or loads[0].origin("dram.bytes"),
